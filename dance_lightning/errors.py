@@ -1,0 +1,34 @@
+"""The one exception that bad input raises, and the checks that several parts share."""
+
+import difflib
+from collections.abc import Collection, Sequence
+
+
+class InputError(ValueError):
+    """Something the user supplied cannot be used. The message names the cause and the remedy."""
+
+
+def check_range(name: str, value: float | None, low: float, high: float = float("inf")) -> None:
+    """Refuse a number outside ``[low, high]``. ``None`` means "not given" and passes."""
+    if value is not None and not low <= value <= high:
+        allowed = f"at least {low:,}" if high == float("inf") else f"between {low:,} and {high:,}"
+        raise InputError(f"{name} must be {allowed}, but is {value:,}.")
+
+
+def check_choice(kind: str, value: str, choices: Collection[str]) -> None:
+    """Refuse a name that is not among ``choices``, and suggest the nearest one."""
+    if value not in choices:
+        nearest = difflib.get_close_matches(value, list(choices), n=1)
+        hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+        listing = "" if hint and len(choices) > 24 else f" Choose from: {first_few(list(choices), 24) or 'none'}."
+        raise InputError(f"Unknown {kind} {value!r}.{hint}{listing}")
+
+
+def first_few(items: Sequence[object], count: int = 5) -> str:
+    """List the start of a long sequence.
+
+    >>> first_few("abcd", 2)
+    'a, b and 2 more'
+    """
+    shown = ", ".join(map(str, items[:count]))
+    return f"{shown} and {len(items) - count:,} more" if len(items) > count else shown

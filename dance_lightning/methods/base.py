@@ -1,0 +1,105 @@
+"""What a method is: settings, published presets, state in buffers, and one step per sample."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import pydantic
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dance_lightning.errors import InputError
+from dance_lightning.methods.parts.queues import ClassQueues
+
+
+class Settings(pydantic.BaseModel):
+    """The base of a method's settings. Each is typed, given its shared default and explained in one place."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The views and prompts that a method was published with."""
+
+    views: int = 1
+    recipe: Literal["crop", "mix"] = "mix"
+    prompts: Literal["cupl", "templates"] = "cupl"
+
+
+@dataclass(frozen=True)
+class CacheTrace:
+    """What the cache did for one sample. Only the diagnostics read it."""
+
+    text_logits: Tensor  # [C] the text term of the final logits
+    cache_logits: Tensor  # [C] the cache term
+    retrieved: int  # the class of the most similar key
+    pseudo_label: int
+    admitted: bool
+
+
+@dataclass(frozen=True)
+class Output:
+    logits: Tensor  # [C]
+    cache: CacheTrace | None = None
+
+
+class Method(nn.Module, ABC):
+    """Subclasses implement :meth:`adapt` and keep all that they learn in buffers, which is what gets saved.
+
+    Attributes:
+        text: ``[C, d]`` float32 class text. Its rows start as unit vectors.
+        seen: the number of samples before the current one.
+        queues: the cache, if the method has one. Prototype drift and the report's images come from it.
+    """
+
+    settings_type: ClassVar[type[Settings]] = Settings
+    text: Tensor
+    seen: Tensor
+    queues: ClassQueues | None
+
+    def __init__(self, text_features: Tensor, settings: Any) -> None:
+        super().__init__()
+        if text_features.ndim != 2 or len(text_features) < 2:
+            raise InputError(
+                f"text_features must be [C, d] with at least two classes, not {list(text_features.shape)}."
+            )
+        self.settings = settings
+        self.register_buffer("text", _unit_rows(text_features, "text_features"))
+        self.register_buffer("seen", torch.zeros((), dtype=torch.long, device=text_features.device))
+        self.queues = None
+
+    @classmethod
+    def preset(cls, dataset: str | None, backbone: str) -> dict[str, Any]:
+        """The published settings for a dataset and backbone, where they differ from the shared defaults."""
+        return {}
+
+    @classmethod
+    def inputs(cls, dataset: str | None, backbone: str) -> Inputs:
+        """The published views and prompts for a dataset and backbone."""
+        return Inputs()
+
+    def step(self, view_features: Tensor) -> Output:
+        """Adapt to one sample and classify it. ``view_features`` is ``[V, d]``, and view 0 is the plain image.
+
+        It runs in float32, and may take gradients, whatever mode the caller is in.
+        """
+        if view_features.ndim != 2 or not len(view_features) or view_features.shape[1] != self.text.shape[1]:
+            raise InputError(f"view_features must be [views, {self.text.shape[1]}], not {list(view_features.shape)}.")
+        device = self.text.device
+        with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
+            output = self.adapt(_unit_rows(view_features.to(device), "view_features"))
+            self.seen += 1
+        return output
+
+    @abstractmethod
+    def adapt(self, views: Tensor) -> Output:
+        """The method itself. ``views`` is ``[V, d]`` float32 with unit rows, on the method's device."""
+
+
+def _unit_rows(features: Tensor, name: str) -> Tensor:
+    features = features.detach().float()
+    if not features.norm(dim=1).log().sum().isfinite():  # one such row would spoil the state for good
+        raise InputError(f"{name} has a row that is zero or not finite. Check the encoder that made it.")
+    return F.normalize(features, dim=1)

@@ -1,0 +1,96 @@
+"""From a method's name to its class, and the one place where its settings are resolved."""
+
+import difflib
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic
+import torch
+from torch import Tensor
+
+from dance_lightning.errors import InputError, check_choice
+from dance_lightning.methods.base import Inputs, Method, Settings
+from dance_lightning.methods.dance import Dance
+from dance_lightning.methods.dpe import DPE, PUBLISHED
+from dance_lightning.methods.zero_shot import ZeroShot
+
+METHODS: dict[str, type[Method]] = {"zero_shot": ZeroShot, "dpe": DPE, "dance": Dance}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A method with every setting decided."""
+
+    name: str  # the short name of a method of ours, else the class path
+    method_type: type[Method]
+    settings: Settings
+    inputs: Inputs
+
+    def build(self, text_features: Tensor) -> Method:
+        with torch.inference_mode(False):  # state made in inference mode could never enter a gradient
+            return self.method_type(torch.as_tensor(text_features), self.settings)
+
+    def config(self) -> dict[str, Any]:
+        """The plan as config files write it."""
+        return {"class_path": self.name, "init_args": self.settings.model_dump(mode="json")}
+
+
+def create_method(
+    method: str | type[Method],
+    text_features: Tensor,
+    *,
+    dataset: str | None = None,
+    backbone: str = "ViT-B-16",
+    **settings: Any,
+) -> Method:
+    """A fresh method over ``[C, d]`` class text. ``dataset`` and ``backbone`` only pick the published preset.
+
+    >>> method = create_method("dance", torch.eye(3), dataset="dtd", capacity=5)
+    >>> int(method.step(torch.tensor([[0.0, 0.8, 0.6]])).logits.argmax())
+    1
+    """
+    return resolve(method, settings, dataset, backbone).build(text_features)
+
+
+def resolve(method: str | type[Method], given: Mapping[str, Any], dataset: str | None, backbone: str) -> Plan:
+    """Each setting is what the user gave, else the preset for the dataset and backbone, else the shared default."""
+    method_type = find_method(method)
+    short_names = {known: name for name, known in METHODS.items()}
+    name = short_names.get(method_type, f"{method_type.__module__}.{method_type.__qualname__}")
+    dataset = _preset_name(dataset)
+    backbone = backbone.replace("/", "-").removesuffix("-quickgelu")
+
+    for key in given:
+        check_choice(f"{name} setting", key, method_type.settings_type.model_fields)
+    try:
+        settings = method_type.settings_type(**{**method_type.preset(dataset, backbone), **given})
+    except pydantic.ValidationError as error:
+        faults = (f"{'.'.join(map(str, e['loc']))} is {e['input']!r}. {e['msg']}." for e in error.errors())
+        raise InputError(f"In the settings of {name}, {' '.join(faults)}") from None
+    return Plan(name, method_type, settings, method_type.inputs(dataset, backbone))
+
+
+def find_method(method: str | type[Method]) -> type[Method]:
+    """The class behind a short name or a dotted class path."""
+    if isinstance(method, str) and "." not in method:
+        check_choice("method", method.strip().lower(), METHODS)
+        return METHODS[method.strip().lower()]
+    try:
+        found = pkgutil.resolve_name(method) if isinstance(method, str) else method
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the method {method}: {error}. Put its folder on PYTHONPATH.") from error
+    if not (isinstance(found, type) and issubclass(found, Method)):
+        raise InputError(f"{method} is not a method. Make it a subclass of dance_lightning.Method.")
+    return found
+
+
+def _preset_name(dataset: str | None) -> str | None:
+    """Any dataset may be named, but a slip of the pen must not quietly lose the published settings."""
+    if dataset is None:
+        return None
+    dataset = dataset.lower().replace("-", "_")
+    if dataset not in PUBLISHED and (nearest := difflib.get_close_matches(dataset, PUBLISHED, n=1, cutoff=0.8)):
+        raise InputError(f"There is no preset for {dataset!r}. Write {nearest[0]!r}, or name no dataset.")
+    return dataset
