@@ -1,0 +1,1 @@
+"""CLIP's frozen towers, and the prompts that describe each class to the text tower."""

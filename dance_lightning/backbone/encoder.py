@@ -1,0 +1,132 @@
+"""CLIP's two frozen towers. They are built on first use, so a run on stored features never pays for them."""
+
+import logging
+import time
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import open_clip
+import torch
+import torch.nn.functional as F
+from open_clip.transformer import TextTransformer
+from torch import Tensor
+from tqdm import tqdm
+
+from dance_lightning.backbone.weights import Weights
+from dance_lightning.errors import InputError
+from dance_lightning.files import digest
+from dance_lightning.store import FeatureStore
+
+logger = logging.getLogger(__name__)
+
+PRECISION = "float32"
+PROMPTS_BETWEEN_SAVES = 1024
+
+
+class Encoder:
+    """Images and prompts in, unit features out, on the CPU whatever the device that computes them."""
+
+    def __init__(self, weights: Weights, device: torch.device) -> None:
+        self.weights = weights
+        self.device = device
+        self.key = digest(weights.fingerprint, PRECISION)
+        # A CPU is fastest while a batch's activations fit its cache; a GPU needs large batches to be busy.
+        self.image_batch, self.text_batch = (6, 64) if device.type == "cpu" else (128, 512)
+        self.views_encoded = 0
+
+    @cached_property
+    def model(self) -> Any:
+        weights = self.weights
+        try:
+            model = open_clip.create_model(
+                weights.name,
+                pretrained=weights.file and str(weights.file),
+                force_quick_gelu=weights.quick_gelu,
+                force_custom_text=True,  # the text tower that accepts fewer than 77 positions
+                require_pretrained=True,
+            )
+        except Exception as error:  # torch, pickle, safetensors and open_clip each raise their own kinds
+            cause = " ".join(str(error).split())[:300]
+            raise InputError(
+                f"Cannot build {weights.name} from {weights.file or 'its folder'}: {cause}\n"
+                "The weights must be a whole state dict of this architecture, and its optional packages installed."
+            ) from error
+        return model.eval().requires_grad_(False).to(self.device, memory_format=torch.channels_last)
+
+    def encode_images(self, pixels: Tensor) -> np.ndarray:
+        """``[N, H, W, 3]`` uint8 views to ``[N, d]`` float16 unit features, as the store keeps them."""
+        features = torch.cat([self._image_tower(batch) for batch in pixels.split(self.image_batch)])
+        if not features.isfinite().all():
+            raise InputError(f"{self.weights.name} gives features that are not finite. Check its weights.")
+        self.views_encoded += len(pixels)
+        return features.half().cpu().numpy()
+
+    def seconds_per_view(self) -> float:
+        """Time the image tower on one blank batch, after one to warm it up."""
+        blank = torch.zeros(self.image_batch, *self.weights.preprocess.size, 3, dtype=torch.uint8)
+        self._image_tower(blank).cpu()
+        start = time.perf_counter()
+        self._image_tower(blank).cpu()
+        return (time.perf_counter() - start) / len(blank)
+
+    def encode_classes(self, prompts: Sequence[Sequence[str]], store: FeatureStore, progress: bool = False) -> Tensor:
+        """``[C, d]`` class text: the normalised mean of each class's unit prompt features. Stored class by class."""
+        keys = [digest("text", self.key, list(texts)) for texts in prompts]
+        rows = {key: row for key in keys if (row := store.get(key)) is not None}
+        missing = {key: texts for key, texts in zip(keys, prompts, strict=True) if key not in rows}
+        total = sum(map(len, missing.values()))
+        with tqdm(
+            total=total, desc="Encoding prompts", unit="prompt", leave=False, disable=not (progress and total)
+        ) as bar:
+            while missing:
+                group: dict[str, Sequence[str]] = {}
+                while missing and sum(map(len, group.values())) < PROMPTS_BETWEEN_SAVES:
+                    group.update([missing.popitem()])
+                features = self.encode_prompts([text for texts in group.values() for text in texts])
+                for key, of_class in zip(group, features.split(list(map(len, group.values()))), strict=True):
+                    rows[key] = F.normalize(of_class.mean(0), dim=0).numpy()
+                    store.put(key, rows[key])
+                bar.update(len(features))
+        return torch.from_numpy(np.stack([rows[key] for key in keys]))
+
+    def encode_prompts(self, prompts: Sequence[str]) -> Tensor:
+        """``[N, d]`` float32 unit features. Prompts of similar length share a batch, which is cut to the longest."""
+        tokens = load_tokenizer(self.weights.name)(list(prompts))
+        lengths = torch.full((len(tokens),), tokens.shape[1])
+        if self._ignores_padding():
+            lengths = tokens.argmax(dim=1) + 1  # the end token has the largest id
+            if cut := int((lengths == tokens.shape[1]).sum()):
+                logger.warning(f"{cut} prompts fill the text tower's {tokens.shape[1]} tokens; it reads no further.")
+        order = lengths.argsort(stable=True)
+        batches = [tokens[rows, : lengths[rows].max()] for rows in order.split(self.text_batch)]
+        return torch.cat([self._text_tower(batch) for batch in batches]).cpu()[order.argsort()]
+
+    def _ignores_padding(self) -> bool:
+        """A causal tower that is read at the end token cannot see what follows it."""
+        text = getattr(self.model, "text", None)
+        causal = isinstance(text, TextTransformer) and text.attn_mask is not None
+        return causal and self.model.text.pool_type == "argmax" and self.model.text.cls_emb is None
+
+    def _image_tower(self, pixels: Tensor) -> Tensor:
+        model, config = self.model, self.weights.preprocess
+        mean, std = torch.tensor([config.mean, config.std], device=self.device)
+        images = ((pixels.to(self.device) / 255 - mean) / std).permute(0, 3, 1, 2)  # [N, 3, H, W], channels last
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+            return model.encode_image(images, normalize=True)
+
+    def _text_tower(self, tokens: Tensor) -> Tensor:
+        model = self.model
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+            return model.encode_text(tokens.to(self.device), normalize=True)
+
+
+@cache
+def load_tokenizer(backbone: str) -> Any:
+    try:
+        return open_clip.get_tokenizer(backbone)
+    except ImportError as error:
+        raise InputError(f"The tokenizer of {backbone} needs another package: pip install {error.name}") from error
+    except OSError as error:
+        raise InputError(f"Cannot download the tokenizer of {backbone}. Run `prepare` with a network.") from error

@@ -1,0 +1,1 @@
+"""Datasets, the order of a stream, and the views of each image."""
