@@ -1,0 +1,3 @@
+# FGVCAircraft: 3,333 test images. Views, prompts and settings come from the method's preset: see --print_config.
+data:
+  name: aircraft

@@ -1,0 +1,3 @@
+# Caltech101: 2,465 test images. Views, prompts and settings come from the method's preset: see --print_config.
+data:
+  name: caltech101

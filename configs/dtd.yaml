@@ -1,0 +1,3 @@
+# DTD: 1,692 test images. Views, prompts and settings come from the method's preset: see --print_config.
+data:
+  name: dtd

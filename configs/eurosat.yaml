@@ -1,0 +1,3 @@
+# EuroSAT: 8,100 test images. Views, prompts and settings come from the method's preset: see --print_config.
+data:
+  name: eurosat

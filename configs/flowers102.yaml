@@ -1,0 +1,3 @@
+# Flowers102: 2,463 test images. Views, prompts and settings come from the method's preset: see --print_config.
+data:
+  name: flowers102

@@ -1,0 +1,3 @@
+# ImageNet-V2: 10,000 test images. Views, prompts and settings come from the method's preset: see --print_config.
+data:
+  name: imagenet_v2

@@ -1,0 +1,101 @@
+"""Classifying images one at a time from Python, with no Trainer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from dance_lightning.backbone.encoder import Encoder
+from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, class_prompts, template_list
+from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
+from dance_lightning.choice import DEFAULT_METHOD
+from dance_lightning.data.images import decode, read_bytes, reading, to_rgb
+from dance_lightning.data.views import ViewMaker, check_views
+from dance_lightning.errors import InputError
+from dance_lightning.methods import Method, resolve
+from dance_lightning.names import read_classes
+from dance_lightning.state import Origin, read_state, save_state
+from dance_lightning.store import FeatureStore
+
+
+@dataclass(frozen=True)
+class Prediction:
+    name: str
+    index: int
+    confidence: float
+    probabilities: Tensor  # [C], in the order of the class names
+
+
+class StreamClassifier:
+    """CLIP that adapts to each image it classifies. It gives what ``predict`` gives for the same images in order.
+
+    Args:
+        classes: The class names, or a file of them.
+        method: A method's name, class path or class.
+        backbone: An open_clip model. ``pretrained`` and ``quick_gelu`` are as for the command line.
+        templates: Sentences with ``{}`` for the class name.
+        prompts: A JSON or YAML file of descriptions for each class.
+        views: Views of each image. Default: the method's, which is 64 for DANCE. Time grows in proportion.
+        device: Default: CUDA if there is one, else the CPU.
+        cache_dir: Where the class text is stored. Nothing of the images is stored.
+        settings: The method's settings, such as ``capacity=5``.
+    """
+
+    def __init__(
+        self,
+        classes: str | Path | Sequence[str],
+        *,
+        method: str | type[Method] = DEFAULT_METHOD,
+        backbone: str = DEFAULT_BACKBONE,
+        pretrained: str | None = None,
+        quick_gelu: bool | None = None,
+        templates: str | Sequence[str] = DEFAULT_TEMPLATES,
+        prompts: str | Path | None = None,
+        views: int | None = None,
+        recipe: str | None = None,
+        view_seed: int = 0,
+        device: str | torch.device | None = None,
+        cache_dir: str | Path | None = None,
+        **settings: Any,
+    ) -> None:
+        check_views(views, recipe, view_seed)
+        plan = resolve(method, settings, None, backbone)
+        self.classnames = read_classes(classes)
+        self.views, recipe = views or plan.inputs.views, recipe or plan.inputs.recipe
+        texts = class_prompts(
+            self.classnames, template_list(templates), Path(prompts).expanduser() if prompts else None
+        )
+
+        weights = find_weights(backbone, pretrained, quick_gelu)
+        self._origin = Origin.of(
+            plan, weights, self.classnames, texts, views=self.views, recipe=recipe, view_seed=view_seed
+        )
+        self._make_views = ViewMaker(weights.preprocess, recipe, view_seed)
+        self._encoder = Encoder(weights, torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu")))
+        self.method = plan.build(self._encoder.encode_classes(texts, FeatureStore(cache_dir)).to(self._encoder.device))
+
+    def classify(self, image: Image.Image | str | Path) -> Prediction:
+        """Adapt to a PIL image or an image file, and classify it. An unreadable one leaves the state as it was."""
+        if isinstance(image, str | Path):
+            image = decode(read_bytes(Path(image)), Path(image), exif=True)
+        elif isinstance(image, Image.Image):
+            with reading(getattr(image, "filename", "") or "that was given"):
+                image = to_rgb(image, exif=True)
+        else:
+            raise InputError(f"classify takes a PIL image or a path, not {type(image).__name__}. See Image.fromarray.")
+        features = self._encoder.encode_images(torch.from_numpy(self._make_views(image, range(self.views))))
+        logits = self.method.step(torch.from_numpy(features)).logits.cpu()
+        index, probabilities = int(logits.argmax()), logits.softmax(0)
+        return Prediction(self.classnames[index], index, float(probabilities[index]), probabilities)
+
+    def save(self, path: str | Path) -> None:
+        """Write the adapted state. A crash leaves any earlier file of that name whole."""
+        save_state(Path(path).expanduser(), self.method, self._origin)
+
+    def load(self, path: str | Path) -> None:
+        """Continue from a state that was saved with the same classes, backbone, prompts and settings."""
+        self.method.load_state_dict(read_state(Path(path).expanduser(), self._origin))

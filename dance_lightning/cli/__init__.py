@@ -1,0 +1,83 @@
+"""The command line. It picks the command, and turns bad input into one message."""
+
+import argparse
+import errno
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tqdm.contrib.logging import logging_redirect_tqdm
+
+from dance_lightning.errors import InputError
+
+COMMANDS = {
+    "test": "Adapt to a labelled stream and score it.",
+    "predict": "Classify a folder of unlabelled images, adapting along the way.",
+    "prepare": "Download the data, prompts and weights of a run ahead of time.",
+    "cache": "Show the size of the feature store, or clear it.",
+}
+SYSTEM_ERROR, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="dance-lightning",
+        usage="%(prog)s COMMAND [options]",
+        description="Online test-time adaptation of CLIP. COMMAND --help lists a command's options.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    command = parser.parse_args(argv[:1] or ["--help"]).command
+
+    try:
+        with _messages():
+            _run(command, argv[1:])
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "Free some space (`cache clear` empties the feature store)" if full else "Check that place"
+        print(
+            f"error: {error}. {remedy}, or choose another with --cache_dir or --output. Finished features are kept.",
+            file=sys.stderr,
+        )
+        return SYSTEM_ERROR
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return 0
+
+
+def _run(command: str, arguments: list[str]) -> None:
+    # These imports take seconds, so a config that cannot be read is reported before them.
+    if command == "cache":
+        from dance_lightning.cli.cache import cache
+
+        return cache(arguments, COMMANDS[command])
+
+    from dance_lightning.cli.arguments import expand_arguments
+
+    arguments = expand_arguments(arguments)
+
+    from dance_lightning.cli.commands import prepare, run
+    from dance_lightning.cli.parser import StreamCLI
+
+    (prepare if command == "prepare" else run)(StreamCLI(command, arguments, COMMANDS[command]))
+
+
+@contextmanager
+def _messages() -> Iterator[None]:
+    """Show the package's notices on standard error, above any progress bar."""
+    logger, handler = logging.getLogger("dance_lightning"), logging.StreamHandler()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        with logging_redirect_tqdm([logger]):
+            yield
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True

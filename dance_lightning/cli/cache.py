@@ -1,0 +1,20 @@
+"""The ``cache`` command."""
+
+import argparse
+
+from tqdm import tqdm
+
+from dance_lightning.store import FeatureStore
+
+
+def cache(arguments: list[str], description: str) -> None:
+    parser = argparse.ArgumentParser(prog="dance-lightning cache", description=description)
+    parser.add_argument("action", nargs="?", choices=["size", "clear"], default="size")
+    parser.add_argument("--cache_dir", help="Where features are stored. Default: this user's cache folder.")
+    options = parser.parse_args(arguments)
+    store = FeatureStore(options.cache_dir)
+    files, size = store.size()
+    if options.action == "clear":
+        store.clear()
+    verb = "Cleared" if options.action == "clear" else "Stored:"
+    print(f"{verb} {tqdm.format_sizeof(size, 'B')} in {files:,} files under {store.folder}")

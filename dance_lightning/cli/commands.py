@@ -1,0 +1,86 @@
+"""What ``test``, ``predict`` and ``prepare`` do."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import wandb
+from tqdm import tqdm
+
+from dance_lightning.backbone.encoder import load_tokenizer
+from dance_lightning.callbacks.curves import wandb_logger
+from dance_lightning.callbacks.progress import summary_table
+from dance_lightning.callbacks.run_folder import RunFolder
+from dance_lightning.cli.parser import StreamCLI
+from dance_lightning.data.images import UnreadableImage
+from dance_lightning.datamodule import Stream
+from dance_lightning.errors import InputError
+from dance_lightning.files import parse_document
+from dance_lightning.module import check_trainer
+
+
+def run(cli: StreamCLI) -> None:
+    """``test`` or ``predict``. Bad input is refused before a folder, a W&B run or a model exists."""
+    module, data, trainer = cli.model, cli.datamodule, cli.trainer
+    folder = RunFolder(cli.config.output, cli.config.save_state)
+    check_trainer(trainer)
+    module.prepare(data, cli.stage)
+
+    config = cli.config_yaml()
+    path = folder.claim(f"{data.name}_{module.plan.name.rpartition('.')[2]}", config)
+    trainer.callbacks.append(folder)  # type: ignore[attr-defined]
+    with _logging(cli, path, config):
+        if cli.stage == "test":
+            trainer.test(module, datamodule=data, verbose=False)
+        else:
+            trainer.predict(module, datamodule=data, return_predictions=False)
+
+    results = folder.results
+    print(f"\n{results['method']} with {results['backbone']}, {results['views']} view{'s' * (results['views'] > 1)}")
+    if results["accuracy"] is None:
+        print(f"Classified {results['samples']:,} images: {path / 'predictions.csv'}")
+    else:
+        print(summary_table(results, by_segment=bool(module.stream.samples[0].segment) or data.order == "correlated"))
+    print(*results["notes"], f"Report: {path / 'report.html'}", sep="\n")
+
+
+def prepare(cli: StreamCLI) -> None:
+    """Fetch all that the same arguments to ``test`` would, so that it can then run without a network."""
+    module, data = cli.model, cli.datamodule
+    module.prepare(data, "predict" if data.classes and data.name == "folder" else "test")
+    load_tokenizer(module.weights.name)  # some are downloaded too
+    if cli.config.check_images:
+        _check_images(module.stream)
+    checked = "decoded" if cli.config.check_images else "found"
+    ready = f"Ready: {len(module.stream.samples):,} images {checked}, the prompts, and {module.weights.name}'s weights."
+    print(*module.stream.images.notes, ready, sep="\n")
+
+
+@contextmanager
+def _logging(cli: StreamCLI, folder: Path, config: str) -> Iterator[None]:
+    """Give the loggers the config, and close the W&B run, which would otherwise swallow the next one's figures."""
+    if cli.wants_wandb:
+        cli.trainer.logger = wandb_logger(folder, name=folder.name)
+    for logger in cli.trainer.loggers:
+        logger.log_hyperparams(parse_document(config, "config.yaml"))
+    failed = True
+    try:
+        yield
+        failed = False
+    finally:
+        if cli.trainer.loggers:
+            wandb.finish(exit_code=int(failed))
+
+
+def _check_images(stream: Stream) -> None:
+    faults = []
+    for sample in tqdm(stream.samples, desc="Checking images", unit="image"):
+        try:
+            stream.images.load(sample)
+        except UnreadableImage as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError(
+            f"{len(faults):,} of {len(stream.samples):,} images cannot be read. "
+            "Replace or remove them, or run with --data.skip_unreadable true.\n" + "\n".join(faults)
+        )

@@ -1,0 +1,170 @@
+"""The LightningModule: it encodes a batch's missing views together, then adapts sample by sample."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from lightning import Callback, LightningModule, Trainer
+
+from dance_lightning.backbone.encoder import Encoder
+from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
+from dance_lightning.callbacks.curves import CurveLogger
+from dance_lightning.choice import DEFAULT_METHOD, split_choice
+from dance_lightning.data.features import Batch, Item
+from dance_lightning.data.images import UnreadableImage
+from dance_lightning.data.streams import curve_positions
+from dance_lightning.datamodule import StreamDataModule
+from dance_lightning.errors import InputError
+from dance_lightning.methods import Plan, resolve
+from dance_lightning.methods.parts.logits import text_logits
+from dance_lightning.scoreboard import Scoreboard
+from dance_lightning.state import Origin, read_state, save_state
+
+logger = logging.getLogger(__name__)
+
+LONG_RUN_SECONDS = 3600
+VIEWS_WORTH_TIMING = 1000
+
+
+class AdaptationModule(LightningModule):
+    """Online test-time adaptation of CLIP. Each ``test`` or ``predict`` starts afresh, or from ``state``.
+
+    Args:
+        method: zero_shot, dpe, dance or the class path of your own. Its settings follow as --model.method.NAME VALUE,
+            or as the init_args beside a class_path; --model.method.help lists them.
+        backbone: ViT-B-16, RN50 or any other open_clip model, hf-hub:REPO and local-dir:DIR included.
+        pretrained: An open_clip tag or a weights file. Default: openai.
+        quick_gelu: With a weights file, whether it was trained with QuickGELU, as OpenAI's were.
+        state: A saved state to continue from.
+    """
+
+    def __init__(
+        self,
+        method: str | dict[str, Any] = DEFAULT_METHOD,
+        backbone: str = DEFAULT_BACKBONE,
+        pretrained: str | None = None,
+        quick_gelu: bool | None = None,
+        state: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.choice, self.backbone, self.pretrained, self.quick_gelu = method, backbone, pretrained, quick_gelu
+        self.state_file = state
+        self._prepared: tuple[StreamDataModule, str] | None = None
+
+    def plan_for(self, data: StreamDataModule) -> Plan:
+        name, settings = split_choice(self.choice)
+        return resolve(name or DEFAULT_METHOD, settings, data.name if data.benchmark else None, self.backbone)
+
+    def prepare(self, data: StreamDataModule, stage: str) -> None:
+        """Fetch and check every input, before any model loads. ``setup`` does this unless it was just done."""
+        self.seconds: dict[str, float] = defaultdict(float)
+        with self._timed("preparing"):
+            self.data, self.plan = data, self.plan_for(data)
+            self.stream = stream = data.open(self.plan.inputs, stage)
+            self.weights = find_weights(self.backbone, self.pretrained, self.quick_gelu)
+            views = {"views": stream.views, "recipe": stream.recipe, "view_seed": data.view_seed}
+            self.origin = Origin.of(self.plan, self.weights, stream.images.classnames, stream.prompts, **views)
+            self._saved = read_state(Path(self.state_file).expanduser(), self.origin) if self.state_file else None
+        self._prepared = (data, stage)
+
+    def setup(self, stage: str) -> None:
+        check_trainer(self.trainer)
+        data = getattr(self.trainer, "datamodule", None)
+        if not isinstance(data, StreamDataModule) or stage not in ("test", "predict"):
+            raise InputError("Run an AdaptationModule as trainer.test(module, datamodule=StreamDataModule(...)).")
+        if self._prepared != (data, stage):
+            self.prepare(data, stage)
+        self._prepared = None
+        for note in self.stream.images.notes:
+            logger.warning(note)
+
+        with self._timed("preparing"):
+            self.encoder = Encoder(self.weights, self.trainer.strategy.root_device)
+            self._warn_if_long(data.connect(self.stream, self.encoder))
+        with self._timed("text"):
+            progress = self.trainer.progress_bar_callback is not None
+            self.text_features = self.encoder.encode_classes(self.stream.prompts, data.store, progress)  # [C, d]
+        self.method = self.plan.build(self.text_features.to(self.encoder.device))
+        if self._saved is not None:
+            self.method.load_state_dict(self._saved)
+        self.scoreboard = Scoreboard(*self.text_features.shape)
+        self._curve_positions = set(curve_positions(len(self.stream.samples)))
+
+    def configure_callbacks(self) -> list[Callback]:
+        return [CurveLogger()]
+
+    def test_step(self, batch: Batch) -> None:
+        with self._timed("encoding"):
+            batch.encode(self.encoder.encode_images, self.data.store)
+        items = [item for item in batch.items if self._is_usable(item)]
+        if items:
+            views = torch.stack([item.features() for item in items])  # [B, V, d]
+            with self._timed("adapting"):
+                outputs = [self.method.step(of_sample) for of_sample in views.to(self.device)]
+
+            plain = F.normalize(views[:, 0].float(), dim=1)
+            prototypes = None if self.method.queues is None else self.method.queues.prototypes
+            samples = [item.sample for item in items]
+            self.scoreboard.update(samples, outputs, text_logits(plain, self.text_features), plain, prototypes)
+        if batch.end in self._curve_positions:
+            self.scoreboard.add_curve_point()
+        if batch.end == len(self.stream.samples) and not self.scoreboard.records:
+            raise InputError(f"None of the images in {self.stream.images.folder} can be read.")
+
+    def predict_step(self, batch: Batch) -> list[dict[str, Any]]:
+        done = len(self.scoreboard.records)
+        self.test_step(batch)
+        return [
+            {"path": record.sample.path, "prediction": record.prediction, "confidence": record.confidence}
+            for record in self.scoreboard.records[done:]
+        ]
+
+    def on_test_epoch_end(self) -> None:
+        self.log_dict(self.scoreboard.scores(), logger=False)  # what `trainer.test` returns; loggers get the curves
+
+    def save_state(self, path: str | Path) -> None:
+        """Write what the method has learnt, for ``state=`` or ``StreamClassifier.load`` to continue from."""
+        save_state(Path(path), self.method, self.origin)
+
+    def _is_usable(self, item: Item) -> bool:
+        if item.error is None:
+            return True
+        if not self.data.skip_unreadable:
+            raise UnreadableImage(
+                f"{item.error} Replace or remove it, or add --data.skip_unreadable true. "
+                "The features encoded so far are kept."
+            )
+        logger.warning(f"{item.error} Skipping it.")
+        self.scoreboard.skipped.append(item.sample)
+        return False
+
+    def _warn_if_long(self, views: int) -> None:
+        if views >= VIEWS_WORTH_TIMING and (seconds := views * self.encoder.seconds_per_view()) >= LONG_RUN_SECONDS:
+            logger.warning(
+                f"This run will take about {seconds / 3600:.1f} hours: some {views:,} views remain to be encoded on "
+                f"{self.encoder.device}. The time falls in proportion with --data.views (now {self.stream.views}) and "
+                "--data.limit. Features are stored as they are made, so a stopped run loses little."
+            )
+
+    @contextmanager
+    def _timed(self, activity: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[activity] += time.perf_counter() - start
+
+
+def check_trainer(trainer: Trainer) -> None:
+    """Refuse the Trainer settings under which the results would be silently wrong."""
+    if trainer.num_devices * trainer.num_nodes > 1:
+        raise InputError(
+            "A stream adapts in order on one device, and sharding it would change the method. "
+            "Set the Trainer's devices to 1, or to one index such as [2], and give each device a run of its own."
+        )
+    if trainer.precision != "32-true":
+        raise InputError(f"Adaptation runs in float32, not {trainer.precision}. Leave the Trainer's precision at 32.")

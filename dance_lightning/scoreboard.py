@@ -1,0 +1,131 @@
+"""Keeping score along a stream: the only place where predictions meet labels."""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from dance_lightning import metrics
+from dance_lightning.data.samples import Sample
+from dance_lightning.methods import Output
+
+SCORES = (
+    *("accuracy", "zero_shot_accuracy", "ece", "zero_shot_ece"),
+    *("cache_accuracy", "retr_at_1", "hurt_hit", "mis_caching_rate", "prototype_drift"),
+)
+PARTS = 4  # a stream without domains or corruptions is scored in this many equal segments
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    sample: Sample
+    prediction: int
+    confidence: float
+    zero_shot_prediction: int
+
+
+class Scoreboard:
+    """The metrics, their curves, and one small record for each sample."""
+
+    def __init__(self, classes: int, dim: int) -> None:
+        self.records: list[Record] = []
+        self.skipped: list[Sample] = []
+        self.curves: list[dict[str, float]] = []
+        self.metrics: dict[str, Metric] = {
+            "accuracy": metrics.Accuracy(),
+            "zero_shot_accuracy": metrics.Accuracy(),
+            "ece": metrics.CalibrationError(),
+            "zero_shot_ece": metrics.CalibrationError(),
+            "cache_accuracy": metrics.CacheAccuracy(),
+            "retr_at_1": metrics.RetrievalAt1(),
+            "hurt_hit": metrics.HurtHit(),
+            "mis_caching_rate": metrics.MisCachingRate(),
+            "prototype_drift": metrics.PrototypeDrift(classes, dim),
+        }
+
+    def update(
+        self,
+        samples: Sequence[Sample],
+        outputs: Sequence[Output],
+        zero_shot: Tensor,
+        features: Tensor,
+        prototypes: Tensor | None,
+    ) -> None:
+        """Score B samples, given their ``[B, C]`` zero-shot logits, ``[B, d]`` plain features and the prototypes."""
+        logits = torch.stack([output.logits for output in outputs]).cpu()
+        columns = (logits.argmax(1), logits.softmax(1).amax(1), zero_shot.argmax(1))
+        self.records += map(Record, samples, *(column.tolist() for column in columns))
+        if samples[0].label is None:
+            return
+
+        labels = torch.tensor([sample.label for sample in samples])
+        arguments: dict[str, tuple[Tensor, ...]] = {
+            "accuracy": (logits, labels),
+            "ece": (logits, labels),
+            "zero_shot_accuracy": (zero_shot, labels),
+            "zero_shot_ece": (zero_shot, labels),
+        }
+        if len(traces := [output.cache for output in outputs if output.cache]) == len(outputs):
+            admitted, pseudo_labels = torch.tensor([(trace.admitted, trace.pseudo_label) for trace in traces]).T
+            arguments |= {
+                "cache_accuracy": (torch.stack([trace.cache_logits for trace in traces]).cpu(), labels),
+                "retr_at_1": (torch.tensor([trace.retrieved for trace in traces]), labels),
+                "hurt_hit": (torch.stack([trace.text_logits for trace in traces]).cpu(), logits, labels),
+                "mis_caching_rate": (admitted.bool(), pseudo_labels, labels),
+            }
+        if prototypes is not None:
+            arguments["prototype_drift"] = (features, labels, prototypes.cpu())
+        for name, values in arguments.items():
+            self.metrics[name].update(*values)
+
+    def scores(self) -> dict[str, float]:
+        """The metrics that apply, over the stream so far. All are in percent but drift, which is 1 − cosine."""
+        values = {name: float(metric.compute()) for name, metric in self.metrics.items() if metric.update_called}
+        return {
+            name: round(value, 6) if name == "prototype_drift" else round(100 * value, 4)
+            for name, value in values.items()
+            if math.isfinite(value)
+        }
+
+    def add_curve_point(self) -> None:
+        if scores := self.scores():
+            self.curves.append({"samples": len(self.records), **scores})
+
+    def segments(self) -> list[dict[str, Any]]:
+        """Accuracy in each domain or severity, or else in each quarter of the stream."""
+        records = self._labelled()
+        if any(record.sample.segment for record in records):
+            groups = itertools.groupby(records, key=lambda record: record.sample.segment)
+            return [{"name": name, **_accuracies(list(group))} for name, group in groups]
+        edges = sorted({len(records) * part // PARTS for part in range(PARTS + 1)})
+        return [
+            {"name": f"samples {start + 1} to {end}", **_accuracies(records[start:end])}
+            for start, end in itertools.pairwise(edges)
+        ]
+
+    def classes(self, classnames: Sequence[str]) -> list[dict[str, Any]]:
+        """Accuracy on each class that came up."""
+        groups = defaultdict(list)
+        for record in self._labelled():
+            groups[record.sample.label].append(record)
+        return [
+            {"index": label, "name": name, **_accuracies(groups[label])}
+            for label, name in enumerate(classnames)
+            if label in groups
+        ]
+
+    def _labelled(self) -> list[Record]:
+        return [record for record in self.records if record.sample.label is not None]
+
+
+def _accuracies(records: Sequence[Record]) -> dict[str, float]:
+    adapted = sum(record.prediction == record.sample.label for record in records)
+    zero_shot = sum(record.zero_shot_prediction == record.sample.label for record in records)
+    hits = {"accuracy": adapted, "zero_shot_accuracy": zero_shot, "gain": adapted - zero_shot}
+    return {"samples": len(records), **{name: round(100 * count / len(records), 4) for name, count in hits.items()}}
