@@ -129,6 +129,8 @@ class StreamDataModule(LightningDataModule):
         usual = self.benchmark.template_list() if self.benchmark else DEFAULT_TEMPLATES
         usual = demo.TEMPLATES if self.name == "demo" else usual
         return {
+            "name": self.name,
+            "split": self.split,
             "order": self.order or ("listed" if self._unlabelled(stage) else "shuffled"),
             "templates": template_list(usual if self.templates is None else self.templates),
             "prompts": str(self.prompts or (preset.prompts if self.benchmark else "templates")),

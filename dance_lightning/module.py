@@ -126,7 +126,8 @@ class AdaptationModule(LightningModule):
         ]
 
     def on_test_epoch_end(self) -> None:
-        self.log_dict(self.scoreboard.scores(), logger=False)  # what `trainer.test` returns; loggers get the curves
+        # What `trainer.test` returns. Loggers get these at step 0, so their names must not be those of the curves.
+        self.log_dict({f"test/{name}": value for name, value in self.scoreboard.scores().items()})
 
     def save_state(self, path: str | Path) -> None:
         """Write what the method has learnt, for ``state=`` or ``StreamClassifier.load`` to continue from."""

@@ -132,7 +132,7 @@ class StreamCLI(LightningCLI):
         """The resolved settings. They replay the run into a fresh folder."""
         config = self.config.clone()
         config.output = None
-        return self.parser.dump(config, skip_none=True)
+        return self.parser.dump(config, skip_unset=True)
 
     def _explain(self, message: str) -> str:
         """Put jsonargparse's commonest messages in one line, and suggest the setting that was probably meant."""

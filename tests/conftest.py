@@ -1,0 +1,48 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from tests.support import Runner, make_backbone, make_photos
+
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """The name of a tiny CLIP with random weights."""
+    return make_backbone(tmp_path_factory.mktemp("backbone"), seed=0)
+
+
+@pytest.fixture(scope="session")
+def other_backbone(tmp_path_factory):
+    return make_backbone(tmp_path_factory.mktemp("backbone"), seed=1)
+
+
+@pytest.fixture(scope="session")
+def _photos(tmp_path_factory):
+    return make_photos(tmp_path_factory.mktemp("photos"), ["cat", "dog", "sea_lion"], 8)
+
+
+@pytest.fixture
+def photos(_photos, tmp_path):
+    """A folder per class, 24 images in all, which a test may change."""
+    return shutil.copytree(_photos, tmp_path / "photos")
+
+
+@pytest.fixture
+def cli(backbone, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    return Runner(backbone, tmp_path, capsys)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """A folder with `data/` and `reference/`. If the variable is set, files missing there are failures."""
+    if not os.environ.get("DANCE_TEST_DATA"):
+        pytest.skip("DANCE_TEST_DATA is not set")
+    return Path(os.environ["DANCE_TEST_DATA"]).absolute()

@@ -1,0 +1,92 @@
+import itertools
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dance_lightning import create_method
+from dance_lightning.methods.dance import aq_similarity
+from dance_lightning.methods.parts.queues import ClassQueues
+from tests.plain_equations import PlainDance
+from tests.support import synthetic_stream
+
+COMPONENTS = ("stable_views", "diverse_admission", "aq_retrieval")
+VARIANTS = [
+    *(dict(zip(COMPONENTS, on, strict=True)) for on in itertools.product([True, False], repeat=3)),
+    *({"query": query} for query in ("plain", "fused", "reselected")),
+    {"aq_scale": "printed"},
+    {"lambda_align": 0},
+    {"alpha_cons": 20, "lambda_nov": 2, "alpha_nov": 3},
+]
+
+
+def logits_of(method, stream):
+    return torch.stack([method.step(views).logits for views in stream])
+
+
+@pytest.mark.parametrize("views", [1, 32])
+@pytest.mark.parametrize("settings", VARIANTS, ids=str)
+def test_step_equals_the_equations_with_a_real_adamw(settings, views):
+    text, stream = synthetic_stream(samples=50, views=views)
+    method = create_method("dance", text, dataset="dtd", capacity=3, **settings)
+    plain = PlainDance(text, method.settings)
+    expected = torch.stack([plain.step(sample) for sample in stream])
+    torch.testing.assert_close(logits_of(method, stream).double(), expected, rtol=0, atol=1e-3)
+    assert 0 < int(method.averaged) == plain.m < len(stream)  # both sides of the confidence threshold came up
+
+
+@pytest.mark.parametrize("views", [1, 30])
+def test_dance_with_its_components_off_is_dpe(views):
+    text, stream = synthetic_stream(views=views)
+    dpe = logits_of(create_method("dpe", text), stream)
+    stripped = create_method("dance", text, capacity=3, query="plain", **dict.fromkeys(COMPONENTS, False))
+    assert torch.equal(logits_of(stripped, stream), dpe)
+
+
+@pytest.mark.parametrize("component", COMPONENTS)
+def test_each_component_changes_the_result(component):
+    text, stream = synthetic_stream(views=30)
+    whole, without = (create_method("dance", text, capacity=2, **{component: on}) for on in (True, False))
+    assert (logits_of(whole, stream) - logits_of(without, stream)).abs().max() > 0.01
+
+
+@pytest.mark.parametrize(("diverse", "admitted"), [(True, True), (False, False)])
+def test_theorem_3_1_a_shifted_sample_enters_only_by_its_novelty(diverse, admitted):
+    torch.manual_seed(0)
+    text = torch.eye(64)[:2]
+    look_before, look_after = F.normalize(F.pad(torch.randn(2, 62), (2, 0)), dim=1)
+    method = create_method("dance", text, capacity=3, diverse_admission=diverse)
+    for _ in range(30):  # near duplicates, classified with near certainty
+        method.step((0.15 * text[0] + look_before + 0.001 * torch.randn(64))[None])
+    trace = method.step((0.05 * text[0] + look_after)[None]).cache  # the same class, elsewhere and less certain
+    assert trace.pseudo_label == 0
+    assert trace.admitted is admitted
+
+
+@given(st.integers(0, 10_000), st.integers(2, 64))
+def test_aq_fills_its_range_and_ranks_as_the_printed_equation(seed, dim):
+    query, *keys = torch.randn(9, dim, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+    keys = torch.stack([query, -query, *keys])
+    ours, printed = aq_similarity(query, keys), aq_similarity(query, keys, "printed")
+    assert ours[:2].tolist() == pytest.approx([1, -1])
+    torch.testing.assert_close(ours * printed[0], printed)  # a positive multiple, so the same ranking
+    assert 0 < printed[0] <= dim**-0.5 + 1e-12
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(-5, 5)), max_size=30), st.integers(1, 4))
+def test_a_queue_keeps_the_highest_scores_and_their_mean(pushes, capacity):
+    queues = ClassQueues(3, capacity, 1)
+    for stamp, (label, score) in enumerate(pushes):
+        queues.push(label, torch.tensor([float(score)]), torch.tensor(float(score)), torch.tensor(stamp))
+    assert queues.cached_classes().tolist() == sorted({label for label, _ in pushes})
+    for label in range(3):
+        best = sorted(score for pushed, score in pushes if pushed == label)[-capacity:]
+        assert sorted(queues.members(label).flatten().tolist()) == best
+        assert float(queues.prototypes[label]) == pytest.approx(sum(best) / max(1, len(best)))
+
+
+def test_an_equal_score_does_not_replace():
+    queues, score = ClassQueues(2, 1, 1), torch.tensor(0.5)
+    assert [queues.push(0, torch.ones(1), score, torch.tensor(stamp)) for stamp in (0, 1)] == [True, False]
