@@ -1,7 +1,6 @@
 """Class names: how they are read from a list, compared, and limited."""
 
 import csv
-import io
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from dance_lightning.files import read_document, read_text
 
 MAX_CLASSES = 25_000
 COLUMN_TITLES = {"class", "classes", "class name", "class names", "classname", "label", "labels", "name", "category"}
+NOT_NAMES = ("# ", "```", "sep=")  # comments, and lines that chat windows and spreadsheets add
 
 
 def spoken(name: str) -> str:
@@ -36,11 +36,11 @@ def check_class_count(count: int) -> None:
 
 
 def read_classes(classes: str | Path | Sequence[str]) -> list[str]:
-    """A user's class names, from a list or a file: text with one on each line, one column of CSV, JSON or YAML."""
+    """A user's class names, from a list or a file: text with one on each line, a CSV column, JSON or YAML."""
     listed = _read_file(Path(classes).expanduser()) if isinstance(classes, str | Path) else classes
     if not all(isinstance(name, str) for name in listed):
         raise InputError("Every class name must be text. Put quotes around names that look like numbers.")
-    names = [unicodedata.normalize("NFC", name).strip() for name in listed if spoken(name)]
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in listed if spoken(name)]
     try:
         check_class_count(len(names))
     except InputError as error:
@@ -63,15 +63,19 @@ def _read_file(path: Path) -> list[str]:
         if not isinstance(names, list):
             raise InputError(f'{path} must hold a list of class names, such as ["cat", "dog"].')
         return names
-    if suffix == ".csv":
-        return _read_column(path)
-    lines = [line.strip() for line in read_text(path).split("\n")]
-    return [line for line in lines if not line.startswith("# ")]
+    lines = [line for line in read_text(path).split("\n") if not line.lstrip().startswith(NOT_NAMES)]
+    return _read_column(path, lines) if suffix in (".csv", ".tsv") else lines
 
 
-def _read_column(path: Path) -> list[str]:
-    rows = [[cell for cell in row if cell.strip(" ;\t")] for row in csv.reader(io.StringIO(read_text(path)))]
-    if wide := [number for number, row in enumerate(rows, 1) if len(row) > 1 or ";" in "".join(row).rstrip(";")]:
-        raise InputError(f"Line {wide[0]} of {path} has several columns. Keep one, with a class name in each row.")
-    names = [row[0].rstrip(";") for row in rows if row]
-    return names[1:] if names and name_key(names[0]) in COLUMN_TITLES else names
+def _read_column(path: Path, lines: list[str]) -> list[str]:
+    """The column with one of ``COLUMN_TITLES``, or the only column."""
+    delimiter = next((mark for mark in "\t;" if mark in "".join(lines).lstrip("\n")[:200]), ",")
+    rows = [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if "".join(row).strip()]
+    titled = [[column for column, cell in enumerate(row) if name_key(cell) in COLUMN_TITLES] for row in rows[:5]]
+    if titled and len(titled[0]) == 1:
+        return [cell for row in rows[1:] for cell in row[titled[0][0] : titled[0][0] + 1]]
+    if any(titled[1:]):
+        raise InputError(f"{path} seems to have rows above its header. Remove them, or list the names in a .txt file.")
+    if any("".join(row[1:]).strip() for row in rows):
+        raise InputError(f"{path} has several columns. Keep one, or give just one of them the title 'class'.")
+    return [row[0] for row in rows]

@@ -30,6 +30,8 @@ def test_files_as_people_save_them(tmp_path, save):
     names = ["café", "no", "007", "sea lion, adult"]
     assert read_classes(write("a.txt", "café\nno\n007\nsea lion, adult\n")) == names
     assert read_classes(write("a.CSV", 'Class\ncafé\nno,\n007\n"sea lion, adult"\n,\n')) == names
+    assert read_classes(write("b.csv", "sep=;\nid;name\n0;café\n1;no\n2;007\n3;sea lion, adult\n")) == names
+    assert read_classes(write("b.txt", "# animals\ncafé\nno\n007\nsea\xa0lion, adult\n")) == names
     assert read_classes(write("a.yaml", "- café\n- no\n- 007\n- sea lion, adult\n")) == names
     assert read_classes(write("a.json", json.dumps(names, indent=1, ensure_ascii=False))) == names
 
@@ -113,6 +115,8 @@ def test_a_prompt_file_that_lacks_classes(cli, photos, tmp_path):
         ("a.txt", "\n".join(map(str, range(MAX_CLASSES + 1))), "the limit is 25,000"),
         ("a.csv", "0,cat\n1,dog", "several columns"),
         ("a.csv", "0;cat\n1;dog", "several columns"),
+        ("a.csv", "label,name\n0,cat\n1,dog", "several columns"),
+        ("a.csv", "My report\nclass\ncat\ndog", "rows above its header"),
         ("a.json", '{"cat": 0}', "a list of class names"),
         ("a.json", '["cat",\n"dog"', "line 2"),
     ],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from dance_lightning.data.images import UnreadableImage, decode, find_images
 from tests.support import picture, save_picture
@@ -61,7 +61,21 @@ def test_rotation_is_followed_only_when_asked(kind):
     assert pixels(content, exif=False).shape == (96, 64, 3)
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP"])
+@pytest.mark.parametrize("kind", ["JPEG", "TIFF"])
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_turned_as_pillow_turns_it(kind, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation if kind == "JPEG" else min(max(orientation, 1), 8)
+    content = saved(picture(0), kind, exif=exif)
+    assert np.array_equal(pixels(content), ImageOps.exif_transpose(Image.open(io.BytesIO(content))))
+
+
+def test_an_odd_tag_does_not_spoil_a_rotated_photo():
+    tags = struct.pack("<HHHIIHHI4sI", 2, 0x0112, 3, 1, 6, 0x011A, 2, 3, b"72", 0)  # the resolution as text
+    assert pixels(saved(picture(0), "JPEG", exif=b"Exif\0\0II*\0\x08\0\0\0" + tags)).shape == (48, 40, 3)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "GIF", "BMP", "AVIF"])
 @pytest.mark.parametrize("kept", [0.01, 0.6])
 def test_a_truncated_image_is_named(kind, kept):
     content = saved(picture(0, (200, 200)), kind)

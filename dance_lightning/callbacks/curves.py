@@ -9,6 +9,8 @@ import wandb
 from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
+from dance_lightning.errors import InputError
+
 logger = logging.getLogger(__name__)
 
 
@@ -47,7 +49,10 @@ def wandb_logger(folder: str | Path, **arguments: Any) -> WandbLogger:
     arguments.setdefault("project", os.environ.get("WANDB_PROJECT", "dance_lightning"))
     if wandb.setup().settings.mode == "online" and not _logged_in():
         arguments["mode"] = "offline"
-    run = wandb.init(dir=folder, settings=wandb.Settings(quiet=True, console="off"), **arguments)
+    try:
+        run = wandb.init(dir=folder, settings=wandb.Settings(quiet=True, console="off"), **arguments)
+    except wandb.Error as error:
+        raise InputError(f"W&B cannot start the run: {error}\nCorrect that, or set WANDB_MODE=offline.") from error
     run.define_metric("*", step_metric="samples")
     return WandbLogger(experiment=run, save_dir=folder)
 

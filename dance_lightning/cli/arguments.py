@@ -67,8 +67,8 @@ def _load(config: str) -> dict[str, Any]:
         document = parse_document(config, "the inline config")
     else:
         path = Path(config).expanduser()
-        packaged = CONFIGS / f"{path.stem}.yaml"
-        if not path.exists() and path.parent in (Path(), Path("configs")) and packaged.is_file():
+        packaged = CONFIGS / f"{path.name.removesuffix('.yaml')}.yaml"
+        if not path.is_file() and path.parent in (Path(), Path("configs")) and packaged.is_file():
             path = packaged
         if not path.exists():
             names = sorted(file.name for file in CONFIGS.glob("*.yaml"))

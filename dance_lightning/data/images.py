@@ -4,7 +4,6 @@ import io
 import logging
 import os
 import re
-import struct
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from dance_lightning.errors import InputError
 
@@ -26,6 +25,16 @@ EXTENSIONS = (
 )
 # Photos that Pillow cannot read. They are listed with the others, so that they are reported and not quietly left out.
 UNSUPPORTED_PHOTOS = (".heic", ".heif")
+# By EXIF orientation. `ImageOps.exif_transpose` also rewrites the other tags, and fails on photos with an odd one.
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class UnreadableImage(InputError):
@@ -105,7 +114,7 @@ def reading(name: object) -> Iterator[None]:
             yield
     except UnidentifiedImageError as error:
         raise UnreadableImage(f"Cannot read the image {name}: it is none of {', '.join(FORMATS)}.") from error
-    except (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error) as error:
+    except Exception as error:  # each of Pillow's decoders has its own kinds
         raise UnreadableImage(f"Cannot read the image {name}: {str(error).rstrip('.')}.") from error
     finally:
         Image.MAX_IMAGE_PIXELS = limit
@@ -115,8 +124,9 @@ def to_rgb(image: Image.Image, *, exif: bool) -> Image.Image:
     """8-bit RGB as a viewer shows it: deep greys are scaled rather than clipped, and transparency lies on white."""
     if not 0 < image.width * image.height <= MAX_PIXELS:  # known from the header, before any decoding
         raise ValueError(f"it has {image.width:,} x {image.height:,} pixels, and the limit is {MAX_PIXELS:,} in all")
-    if exif:
-        image = ImageOps.exif_transpose(image)
+    image.load()
+    if exif and (turn := UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))) is not None:
+        image = image.transpose(turn)
     if image.mode.startswith(("I", "F")):
         image = _to_eight_bits(image)
     if image.has_transparency_data:
