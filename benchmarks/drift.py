@@ -1,0 +1,73 @@
+"""Does DANCE's admission track a shifting stream better than DPE's? One view, so view selection plays no part.
+
+The middle rows of each stream differ from DANCE in admission alone, and from DPE in the cache's size alone.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from common import header, options, row, run, spread
+from lightning import Callback
+
+from dance_lightning.metrics import PrototypeDrift
+
+VARIANTS = {
+    "DPE": {"class_path": "dpe"},
+    "DPE, K = 10": {"class_path": "dpe", "capacity": 10},
+    "DANCE, entropy admission": {"class_path": "dance", "diverse_admission": False},
+    "DANCE": {"class_path": "dance"},
+}
+
+
+class FinalSegment(Callback):
+    """How near the final prototypes are to the last segment's class means, and how much of the cache is from it."""
+
+    def on_test_end(self, trainer: Any, pl_module: Any) -> None:
+        items = [item for batch in pl_module.data.test_dataloader() for item in batch.items]
+        last = [item for item in items if item.sample.segment == items[-1].sample.segment]
+        queues, drift = pl_module.method.queues.cpu(), PrototypeDrift(*pl_module.text_features.shape)
+        features = torch.stack([item.features()[0] for item in last]).float()
+        drift.update(features, torch.tensor([item.sample.label for item in last]), queues.prototypes)
+        self.drift = float(drift.compute())
+        self.share = 100 * float((queues.stamps >= len(items) - len(last)).sum() / (queues.stamps >= 0).sum())
+
+
+def streams(root: str) -> dict[str, dict[str, Any]]:
+    pacs = {
+        "name": "domains",
+        "root": str(Path(root, "pacs")),
+        "domains": ["photo", "art_painting", "cartoon", "sketch"],
+    }
+    return {
+        "PACS, RN50": {"backbone": "RN50", **pacs},
+        "PACS, ViT-B-16": {"backbone": "ViT-B-16", **pacs},
+        "Caltech101 + blur, RN50": {"backbone": "RN50", "name": "caltech101", "root": root, "corruption": "blur"},
+        "Flowers102 val + noise, RN50": {
+            "backbone": "RN50",
+            "name": "flowers102",
+            "split": "val",
+            "root": root,
+            "corruption": "noise",
+        },
+        "DTD, no shift, ViT-B-16": {"backbone": "ViT-B-16", "name": "dtd", "root": root},
+    }
+
+
+if __name__ == "__main__":
+    given = options(__doc__)
+    header(
+        "Stream", "Method", "Zero-shot", "Accuracy", "Drift", "Drift from last segment", "Cache from last segment (%)"
+    )
+    for title, stream in streams(given.root).items():
+        for label, method in VARIANTS.items():
+            figures = []
+            for seed in range(1, given.orders + 1):
+                final = FinalSegment()
+                board = run(
+                    method, callbacks=[final], views=1, seed=seed, cache_dir=given.cache_dir, **stream
+                ).scoreboard
+                mean_drift = sum(point["prototype_drift"] for point in board.curves) / len(board.curves)
+                scores = board.scores()
+                figures.append((scores["zero_shot_accuracy"], scores["accuracy"], mean_drift, final.drift, final.share))
+            row(title, label, *map(spread, zip(*figures, strict=True), (2, 2, 4, 4, 1)))

@@ -1,0 +1,56 @@
+"""Time per sample and peak memory of the command line, on 5,000 and 50,000 images of 100 classes.
+
+The backbone is tiny, with random weights and features of CLIP's size, so that the encoder does not hide the rest.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import open_clip
+import safetensors.torch
+from common import header, row
+from PIL import Image
+
+CLASSES = 100
+ARCHITECTURE = {
+    "embed_dim": 512,
+    "vision_cfg": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
+    "text_cfg": {"width": 64, "heads": 1, "layers": 1},
+}
+
+
+def make_images(root: Path, count: int) -> None:
+    rng = np.random.default_rng(count)
+    for index in range(count):
+        path = root / f"class {index % CLASSES}/{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(0, 256, (2, 2, 3), dtype=np.uint8)).save(path)
+
+
+def measure(folder: Path, images: Path, output: Path) -> tuple[float, float]:
+    """Milliseconds per sample in the stream, and the process's peak memory in MB."""
+    command = [sys.executable, "-m", "dance_lightning", "test", "--model.backbone", f"local-dir:{folder}"]
+    command += [f"--data.root={images}", "--data.views=1", f"--cache_dir={folder}", f"--output={output}"]
+    environment = {**os.environ, "WANDB_MODE": "offline"}
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
+    _, _, usage = os.wait4(process.pid, 0)
+    timings = json.loads((output / "results.json").read_text())["timings"]
+    return 1000 / timings["images_per_second"], usage.ru_maxrss / 1024
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        safetensors.torch.save_file(open_clip.CLIP(**ARCHITECTURE).state_dict(), folder / "open_clip_model.safetensors")
+        (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": ARCHITECTURE}))
+        header("Samples", "Store", "ms per sample", "Peak memory (MB)")
+        for count in (5_000, 50_000):
+            make_images(folder / str(count), count)
+            for store in ("empty", "full"):
+                milliseconds, megabytes = measure(folder, folder / str(count), folder / f"run-{count}-{store}")
+                row(f"{count:,}", store, f"{milliseconds:.2f}", f"{megabytes:.0f}")
