@@ -1,4 +1,5 @@
 import json
+from unittest import mock
 
 import open_clip
 import pytest
@@ -21,7 +22,8 @@ def weights_file(backbone, tmp_path):
 
 
 def activations(weights):
-    return {type(module).__name__ for module in Encoder(weights, CPU).model.modules()} & {"GELU", "QuickGELU"}
+    with mock.patch("dance_lightning.backbone.encoder.take_shortcuts"):
+        return {type(module).__name__ for module in Encoder(weights, CPU).model.modules()} & {"GELU", "QuickGELU"}
 
 
 def test_a_tag_decides_the_activation(weights_file, monkeypatch):

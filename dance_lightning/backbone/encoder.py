@@ -1,6 +1,7 @@
 """CLIP's two frozen towers. They are built on first use, so a run on stored features never pays for them."""
 
 import logging
+import math
 import time
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -14,6 +15,7 @@ from open_clip.transformer import TextTransformer
 from torch import Tensor
 from tqdm import tqdm
 
+from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
 from dance_lightning.backbone.weights import Weights
 from dance_lightning.errors import InputError
 from dance_lightning.files import digest
@@ -33,7 +35,7 @@ class Encoder:
         self.device = device
         self.key = digest(weights.fingerprint, PRECISION)
         # A CPU is fastest while a batch's activations fit its cache; a GPU needs large batches to be busy.
-        self.image_batch, self.text_batch = (6, 64) if device.type == "cpu" else (128, 512)
+        self.image_batch, self.text_batch = (8, 64) if device.type == "cpu" else (128, 512)
         self.views_encoded = 0
 
     @cached_property
@@ -53,11 +55,13 @@ class Encoder:
                 f"Cannot build {weights.name} from {weights.file or 'its folder'}: {cause}\n"
                 "The weights must be a whole state dict of this architecture, and its optional packages installed."
             ) from error
-        return model.eval().requires_grad_(False).to(self.device, memory_format=torch.channels_last)
+        take_shortcuts(model.eval().requires_grad_(False))
+        return model.requires_grad_(False).to(self.device, memory_format=torch.channels_last)
 
     def encode_images(self, pixels: Tensor) -> np.ndarray:
         """``[N, H, W, 3]`` uint8 views to ``[N, d]`` float16 unit features, as the store keeps them."""
-        features = torch.cat([self._image_tower(batch) for batch in pixels.split(self.image_batch)])
+        batches = pixels.tensor_split(math.ceil(len(pixels) / self.image_batch))
+        features = torch.cat([self._image_tower(batch) for batch in batches])
         if not features.isfinite().all():
             raise InputError(f"{self.weights.name} gives features that are not finite. Check its weights.")
         self.views_encoded += len(pixels)
@@ -113,12 +117,12 @@ class Encoder:
         model, config = self.model, self.weights.preprocess
         mean, std = torch.tensor([config.mean, config.std], device=self.device)
         images = ((pixels.to(self.device) / 255 - mean) / std).permute(0, 3, 1, 2)  # [N, 3, H, W], channels last
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), LinearAsConvolution():
             return model.encode_image(images, normalize=True)
 
     def _text_tower(self, tokens: Tensor) -> Tensor:
         model = self.model
-        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False):
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), LinearAsConvolution():
             return model.encode_text(tokens.to(self.device), normalize=True)
 
 

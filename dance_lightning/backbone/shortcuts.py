@@ -1,0 +1,97 @@
+"""Less work for the same features. Each shortcut is an identity of algebra, so only rounding changes."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from open_clip.modified_resnet import AttentionPool2d, ModifiedResNet
+from open_clip.transformer import QuickGELU, ResidualAttentionBlock, VisionTransformer
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+QUICK_GELU_SLOPE = 1.702
+
+
+def take_shortcuts(model: Any) -> None:
+    """Rewrite a frozen open_clip model in place. Towers of other kinds, such as timm's, are left as they are."""
+    for block in model.modules():
+        if isinstance(block, ResidualAttentionBlock) and isinstance(block.mlp.gelu, QuickGELU):
+            _fold_quick_gelu(block.mlp)
+    visual = model.visual
+    if isinstance(visual, ModifiedResNet):
+        _fold_batch_norms(visual)
+        visual.attnpool = FirstQueryPool(visual.attnpool)
+    elif isinstance(visual, VisionTransformer) and visual.pool_type == "tok" and visual.attn_pool is None:
+        blocks = visual.transformer.resblocks
+        if isinstance(blocks[-1], ResidualAttentionBlock):
+            blocks[-1] = LeadingTokens(blocks[-1])
+
+
+def _fold_quick_gelu(mlp: Any) -> None:
+    """x·σ(kx) = SiLU(kx) / k, and both factors go into the linear layers: one pass over memory instead of three."""
+    mlp.c_fc.weight *= QUICK_GELU_SLOPE
+    mlp.c_fc.bias *= QUICK_GELU_SLOPE
+    mlp.c_proj.weight /= QUICK_GELU_SLOPE
+    mlp.gelu = nn.SiLU(inplace=True)
+
+
+def _fold_batch_norms(resnet: nn.Module) -> None:
+    """A frozen batch norm is affine, so it goes into the convolution before it."""
+    for parent in list(resnet.modules()):
+        for (conv_name, conv), (norm_name, norm) in itertools.pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(conv, norm))
+                setattr(parent, norm_name, nn.Identity())
+
+
+class LeadingTokens(nn.Module):
+    """A ViT's last block, computed for the class token alone. With ``tokens = None`` it gives the patches too."""
+
+    def __init__(self, block: ResidualAttentionBlock) -> None:
+        super().__init__()
+        self.block = block
+        self.tokens: int | None = 1
+
+    def forward(self, x: Tensor, attn_mask: None = None) -> Tensor:
+        block, normed = self.block, self.block.ln_1(x)  # [N, 1 + P, width]
+        x = x[:, : self.tokens] + block.ls_1(block.attention(normed[:, : self.tokens], normed, normed))
+        return x + block.ls_2(block.mlp(block.ln_2(x)))
+
+
+class FirstQueryPool(nn.Module):
+    """CLIP's attention pool for its first query, the only one that is read.
+
+    With one query, the keys' and values' projections can be applied to it and to the result, not to every position.
+    """
+
+    def __init__(self, pool: AttentionPool2d) -> None:
+        super().__init__()
+        self.pool = pool
+
+    def forward(self, x: Tensor) -> Tensor:
+        pool, heads = self.pool, (self.pool.num_heads, -1)
+        x = x.flatten(2).transpose(1, 2)  # [N, P, width]
+        x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + pool.positional_embedding
+        query = pool.q_proj(x[:, 0]).unflatten(1, heads)  # [N, heads, e]
+        probes = torch.einsum("nhe,hew->nhw", query, pool.k_proj.weight.unflatten(0, heads))
+        attention = (probes @ x.mT / query.shape[2] ** 0.5).softmax(2)  # the keys' bias cancels in the softmax
+        values = torch.einsum("nhw,hew->nhe", attention @ x, pool.v_proj.weight.unflatten(0, heads))
+        return pool.c_proj(values.flatten(1) + pool.v_proj.bias)
+
+
+class LinearAsConvolution(TorchFunctionMode):
+    """Runs linear layers as 1×1 convolutions.
+
+    On a CPU torch gives matrix products to MKL, which leaves the wide instructions of AMD's processors unused, and
+    convolutions to oneDNN, which uses them on every make.
+    """
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return (_convolve if func is F.linear and args[0].is_cpu else func)(*args, **(kwargs or {}))
+
+
+def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)  # channels last, so nothing is copied
+    return F.conv2d(pixels, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)

@@ -1,0 +1,33 @@
+import open_clip
+import pytest
+import torch
+
+from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
+from tests.support import TINY_CLIP
+
+VIT = {**TINY_CLIP["vision_cfg"], "layers": 2}
+TOWERS = {
+    "resnet": {"image_size": 64, "layers": (1, 2, 1, 1), "width": 8},
+    "vit": VIT,
+    "vit with layer scale": {**VIT, "ls_init_value": 0.5},
+    "vit with average pooling": {**VIT, "pool_type": "avg"},
+    "vit with attention pooling": {**VIT, "attentional_pool": True, "attn_pooler_queries": 2},
+}
+
+
+@pytest.mark.parametrize("quick_gelu", [True, False])
+@pytest.mark.parametrize("tower", TOWERS)
+@torch.no_grad()
+def test_shortcuts_keep_the_features(tower, quick_gelu):
+    torch.manual_seed(0)
+    config = {**TINY_CLIP, "vision_cfg": TOWERS[tower], "text_cfg": {**TINY_CLIP["text_cfg"], "vocab_size": 50}}
+    model = open_clip.CustomTextCLIP(**config, quick_gelu=quick_gelu).eval().requires_grad_(False)
+    for name, tensor in model.state_dict().items():  # fresh biases and norms are neutral, and would hide mistakes
+        if tensor.ndim == 1:
+            tensor += 0.3 * (torch.rand_like(tensor) if "var" in name else torch.randn_like(tensor))
+    images, tokens = torch.randn(3, 3, *model.visual.image_size), torch.randint(50, (3, 77))
+    expected = model.encode_image(images), model.encode_text(tokens)
+    take_shortcuts(model)
+    with LinearAsConvolution():
+        torch.testing.assert_close((model.encode_image(images), model.encode_text(tokens)), expected)
+    assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
