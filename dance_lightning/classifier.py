@@ -40,6 +40,7 @@ class StreamClassifier:
         templates: Sentences with ``{}`` for the class name.
         prompts: A JSON or YAML file of descriptions for each class.
         views: Views of each image. Default: the method's, which is 64 for DANCE. Time grows in proportion.
+        runtime: How images are encoded: exact, or fast, which gives up a little precision.
         device: Default: CUDA if there is one, else the CPU.
         cache_dir: Where the class text is stored. Nothing of the images is stored.
         settings: The method's settings, such as ``capacity=5``.
@@ -58,6 +59,7 @@ class StreamClassifier:
         views: int | None = None,
         recipe: str | None = None,
         view_seed: int = 0,
+        runtime: str = "exact",
         device: str | torch.device | None = None,
         cache_dir: str | Path | None = None,
         **settings: Any,
@@ -75,8 +77,9 @@ class StreamClassifier:
             plan, weights, self.classnames, texts, views=self.views, recipe=recipe, view_seed=view_seed
         )
         self._make_views = ViewMaker(weights.preprocess, recipe, view_seed)
-        self._encoder = Encoder(weights, torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu")))
-        self.method = plan.build(self._encoder.encode_classes(texts, FeatureStore(cache_dir)).to(self._encoder.device))
+        device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self._encoder = Encoder(weights, device, runtime)
+        self.method = plan.build(self._encoder.encode_classes(texts, FeatureStore(cache_dir)).to(device))
 
     def classify(self, image: Image.Image | str | Path) -> Prediction:
         """Adapt to a PIL image or an image file, and classify it. An unreadable one leaves the state as it was."""

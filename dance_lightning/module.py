@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from lightning import Callback, LightningModule, Trainer
 
-from dance_lightning.backbone.encoder import Encoder
+from dance_lightning.backbone.encoder import Encoder, check_runtime
 from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
 from dance_lightning.callbacks.curves import CurveLogger
 from dance_lightning.choice import DEFAULT_METHOD, split_choice
@@ -42,6 +42,7 @@ class AdaptationModule(LightningModule):
         pretrained: An open_clip tag or a weights file. Default: openai.
         quick_gelu: With a weights file, whether it was trained with QuickGELU, as OpenAI's were.
         state: A saved state to continue from.
+        runtime: How images are encoded: exact, or fast, which gives up a little precision.
     """
 
     def __init__(
@@ -51,8 +52,10 @@ class AdaptationModule(LightningModule):
         pretrained: str | None = None,
         quick_gelu: bool | None = None,
         state: str | None = None,
+        runtime: str = "exact",
     ) -> None:
         super().__init__()
+        self.runtime = check_runtime(runtime)
         self.choice, self.backbone, self.pretrained, self.quick_gelu = method, backbone, pretrained, quick_gelu
         self.state_file = state
         self._prepared: tuple[StreamDataModule, str] | None = None
@@ -85,7 +88,7 @@ class AdaptationModule(LightningModule):
             logger.warning(note)
 
         with self._timed("preparing"):
-            self.encoder = Encoder(self.weights, self.trainer.strategy.root_device)
+            self.encoder = Encoder(self.weights, self.trainer.strategy.root_device, self.runtime)
             self._warn_if_long(data.connect(self.stream, self.encoder))
         with self._timed("text"):
             progress = self.trainer.progress_bar_callback is not None

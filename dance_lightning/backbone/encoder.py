@@ -17,20 +17,28 @@ from tqdm import tqdm
 
 from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
 from dance_lightning.backbone.weights import Weights
-from dance_lightning.errors import InputError
+from dance_lightning.errors import InputError, check_choice
 from dance_lightning.files import digest
 from dance_lightning.store import FeatureStore
 
 logger = logging.getLogger(__name__)
 
+RUNTIMES = ("exact",)
 PRECISION = "float32"
 PROMPTS_BETWEEN_SAVES = 1024
+
+
+def check_runtime(runtime: str) -> str:
+    """The runtime's name as it is recorded. One that cannot be used is refused before any model loads."""
+    check_choice("runtime", runtime := runtime.strip().lower(), RUNTIMES)
+    return runtime
 
 
 class Encoder:
     """Images and prompts in, unit features out, on the CPU whatever the device that computes them."""
 
-    def __init__(self, weights: Weights, device: torch.device) -> None:
+    def __init__(self, weights: Weights, device: torch.device, runtime: str = "exact") -> None:
+        self.runtime = check_runtime(runtime)
         self.weights = weights
         self.device = device
         self.key = digest(weights.fingerprint, PRECISION)

@@ -30,6 +30,7 @@ def collect_results(module: AdaptationModule, stream_seconds: float) -> dict[str
         "dataset": module.data.name,
         "method": module.plan.name,
         "backbone": weights.name,
+        "runtime": module.runtime,
         "samples": len(board.records),
         "skipped": len(board.skipped),
         **{name: scores.get(name) for name in SCORES},
