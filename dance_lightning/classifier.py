@@ -10,7 +10,8 @@ from PIL import Image
 from torch import Tensor
 
 from dance_lightning.backbone.encoder import Encoder
-from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, class_prompts, template_list
+from dance_lightning.backbone.language import ClassLanguage
+from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, Wording, template_list
 from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
 from dance_lightning.choice import DEFAULT_METHOD
 from dance_lightning.data.images import decode, read_bytes, reading, to_rgb
@@ -37,8 +38,9 @@ class StreamClassifier:
         classes: The class names, or a file of them.
         method: A method's name, class path or class.
         backbone: An open_clip model. ``pretrained`` and ``quick_gelu`` are as for the command line.
-        templates: Sentences with ``{}`` for the class name.
+        templates: Sentences with ``{}`` for the class name. Default: ``a photo of a {}.``
         prompts: A JSON or YAML file of descriptions for each class.
+        context: A CoOp checkpoint. Its learnt context takes the place of the template's words before the name.
         views: Views of each image. Default: the method's, which is 64 for DANCE. Time grows in proportion.
         runtime: How images are encoded: exact, or fast, which gives up a little precision.
         device: Default: CUDA if there is one, else the CPU.
@@ -54,8 +56,9 @@ class StreamClassifier:
         backbone: str = DEFAULT_BACKBONE,
         pretrained: str | None = None,
         quick_gelu: bool | None = None,
-        templates: str | Sequence[str] = DEFAULT_TEMPLATES,
+        templates: str | Sequence[str] | None = None,
         prompts: str | Path | None = None,
+        context: str | Path | None = None,
         views: int | None = None,
         recipe: str | None = None,
         view_seed: int = 0,
@@ -68,18 +71,19 @@ class StreamClassifier:
         plan = resolve(method, settings, None, backbone)
         self.classnames = read_classes(classes)
         self.views, recipe = views or plan.inputs.views, recipe or plan.inputs.recipe
-        texts = class_prompts(
-            self.classnames, template_list(templates), Path(prompts).expanduser() if prompts else None
-        )
+        templates = template_list((plan.inputs.templates or DEFAULT_TEMPLATES) if templates is None else templates)
+        descriptions, checkpoint = (Path(file).expanduser() if file else None for file in (prompts, context))
+        wording = Wording.of(self.classnames, templates, descriptions, checkpoint, plan.inputs.tunable)
 
         weights = find_weights(backbone, pretrained, quick_gelu)
         self._origin = Origin.of(
-            plan, weights, self.classnames, texts, views=self.views, recipe=recipe, view_seed=view_seed
+            plan, weights, self.classnames, wording, views=self.views, recipe=recipe, view_seed=view_seed
         )
         self._make_views = ViewMaker(weights.preprocess, recipe, view_seed)
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._encoder = Encoder(weights, device, runtime)
-        self.method = plan.build(self._encoder.encode_classes(texts, FeatureStore(cache_dir)).to(device))
+        language = ClassLanguage(self._encoder, wording, FeatureStore(cache_dir))
+        self.method = plan.build(language.class_features().to(device), language)
 
     def classify(self, image: Image.Image | str | Path) -> Prediction:
         """Adapt to a PIL image or an image file, and classify it. An unreadable one leaves the state as it was."""

@@ -11,7 +11,7 @@ from lightning.fabric.utilities.data import suggested_max_num_workers
 from torch.utils.data import DataLoader
 
 from dance_lightning.backbone.encoder import Encoder
-from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, class_prompts, template_list
+from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, Wording, template_list
 from dance_lightning.data import demo, folders, streams
 from dance_lightning.data.benchmarks import BENCHMARKS
 from dance_lightning.data.corruptions import CORRUPTIONS
@@ -35,7 +35,7 @@ class Stream:
 
     images: ImageSet
     samples: list[Sample]  # in stream order
-    prompts: list[list[str]]  # of each class
+    wording: Wording
     views: int
     recipe: str
 
@@ -51,9 +51,10 @@ class StreamDataModule(LightningDataModule):
         split: Of a benchmark: test, or val for choosing settings.
         classes: For your own images: the class names, or a file with one on each line. predict needs them.
         domains: With name domains: which ones, in which order. Default: all, by name.
-        templates: Sentences with {} for the class name. Default: the dataset's.
+        templates: Sentences with {} for the class name, or seven or eighty for CLIP's. Default: the method's preset.
         prompts: The descriptions added to the templates: cupl, a JSON or YAML file, or templates for none.
             Default: the method's preset.
+        context: A CoOp checkpoint. Its learnt context takes the place of the template's words before the name.
         views: Views of each image, the plain one included. Default: the method's preset, 64 for DANCE.
         recipe: How the other views are drawn: crop or mix. Default: the method's preset.
         view_seed: The seed of the views. Another one means encoding again.
@@ -76,6 +77,7 @@ class StreamDataModule(LightningDataModule):
     domains: list[str] | None = None
     templates: list[str] | str | None = None
     prompts: str | None = None
+    context: str | None = None
     views: int | None = None
     recipe: str | None = None
     view_seed: int = 0
@@ -126,14 +128,15 @@ class StreamDataModule(LightningDataModule):
 
     def resolve(self, preset: Inputs, stage: str) -> dict[str, Any]:
         """The settings that were left to the dataset, the method's preset or the command, decided."""
-        usual = self.benchmark.template_list() if self.benchmark else DEFAULT_TEMPLATES
-        usual = demo.TEMPLATES if self.name == "demo" else usual
+        usual: Any = self.benchmark.templates if self.benchmark else DEFAULT_TEMPLATES
+        usual = preset.templates or (demo.TEMPLATES if self.name == "demo" else usual)
+        usual = DEFAULT_TEMPLATES if self.context else usual
         return {
             "name": self.name,
             "split": self.split,
             "order": self.order or ("listed" if self._unlabelled(stage) else "shuffled"),
             "templates": template_list(usual if self.templates is None else self.templates),
-            "prompts": str(self.prompts or (preset.prompts if self.benchmark else "templates")),
+            "prompts": str(self.prompts or (preset.prompts if self.benchmark and not self.context else "templates")),
             "views": self.views or preset.views,
             "recipe": self.recipe or preset.recipe,
         }
@@ -146,10 +149,11 @@ class StreamDataModule(LightningDataModule):
         check_class_count(len(images.classnames))
         if self.benchmark and settings["prompts"].lower() == "cupl":
             prompt_file = self.benchmark.fetch_cupl(self._root, cache_folder(self.cache_dir))
-        prompts = class_prompts(images.classnames, settings["templates"], prompt_file)
+        context = Path(self.context).expanduser() if self.context else None
+        wording = Wording.of(images.classnames, settings["templates"], prompt_file, context, preset.tunable)
         samples = self._arrange(images.samples, settings["order"])
         images.check_files(samples)
-        return Stream(images, samples, prompts, settings["views"], settings["recipe"])
+        return Stream(images, samples, wording, settings["views"], settings["recipe"])
 
     def connect(self, stream: Stream, encoder: Encoder) -> int:
         """Make the loader for this encoder. Returns an estimate of the views that are not stored yet."""

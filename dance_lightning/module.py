@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from lightning import Callback, LightningModule, Trainer
 
 from dance_lightning.backbone.encoder import Encoder, check_runtime
+from dance_lightning.backbone.language import ClassLanguage
 from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
 from dance_lightning.callbacks.curves import CurveLogger
 from dance_lightning.choice import DEFAULT_METHOD, split_choice
@@ -72,7 +73,7 @@ class AdaptationModule(LightningModule):
             self.stream = stream = data.open(self.plan.inputs, stage)
             self.weights = find_weights(self.backbone, self.pretrained, self.quick_gelu)
             views = {"views": stream.views, "recipe": stream.recipe, "view_seed": data.view_seed}
-            self.origin = Origin.of(self.plan, self.weights, stream.images.classnames, stream.prompts, **views)
+            self.origin = Origin.of(self.plan, self.weights, stream.images.classnames, stream.wording, **views)
             self._saved = read_state(Path(self.state_file).expanduser(), self.origin) if self.state_file else None
         self._prepared = (data, stage)
 
@@ -92,8 +93,9 @@ class AdaptationModule(LightningModule):
             self._warn_if_long(data.connect(self.stream, self.encoder))
         with self._timed("text"):
             progress = self.trainer.progress_bar_callback is not None
-            self.text_features = self.encoder.encode_classes(self.stream.prompts, data.store, progress)  # [C, d]
-        self.method = self.plan.build(self.text_features.to(self.encoder.device))
+            language = ClassLanguage(self.encoder, self.stream.wording, data.store, progress)
+            self.text_features = language.class_features()  # [C, d]
+            self.method = self.plan.build(self.text_features.to(self.encoder.device), language)
         if self._saved is not None:
             self.method.load_state_dict(self._saved)
         self.scoreboard = Scoreboard(*self.text_features.shape)

@@ -10,6 +10,7 @@ import safetensors.torch
 import xxhash
 from torch import Tensor
 
+from dance_lightning.backbone.prompts import Wording
 from dance_lightning.backbone.weights import Weights
 from dance_lightning.errors import InputError, first_few
 from dance_lightning.files import digest, write_atomically
@@ -37,12 +38,13 @@ class Origin:
         plan: Plan,
         weights: Weights,
         classnames: Sequence[str],
-        prompts: Sequence[Sequence[str]],
+        wording: Wording,
         **view_settings: Any,
     ) -> "Origin":
         settings = plan.settings.model_dump(mode="json") | view_settings
-        wording = digest([[name_key(text) for text in texts] for texts in prompts])
-        return cls(list(classnames), weights.name, weights.content, plan.name, wording, settings)
+        context = [] if wording.context is None else wording.context.tolist()
+        prompts = digest([[name_key(text) for text in texts] for texts in wording.prompts], *context)
+        return cls(list(classnames), weights.name, weights.content, plan.name, prompts, settings)
 
 
 def save_state(path: Path, method: Method, origin: Origin) -> None:

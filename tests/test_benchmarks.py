@@ -13,6 +13,7 @@ from types import SimpleNamespace
 import open_clip
 import pytest
 
+from dance_lightning.backbone.prompts import template_list
 from dance_lightning.cli.arguments import CONFIGS
 from dance_lightning.data.benchmarks import BENCHMARKS
 from dance_lightning.data.download import Source
@@ -178,7 +179,7 @@ def quick(name):
 def test_every_benchmark_has_a_config_and_a_preset():
     assert len(BENCHMARKS) == 15
     assert BENCHMARKS.keys() == PUBLISHED.keys() == {path.stem for path in CONFIGS.glob("*.yaml")} - {"demo"}
-    assert [len(BENCHMARKS[name].template_list()) for name in ("dtd", "imagenet", "imagenet_r")] == [1, 7, 80]
+    assert [len(template_list(BENCHMARKS[name].templates)) for name in ("dtd", "imagenet", "imagenet_r")] == [1, 7, 80]
 
 
 @pytest.mark.parametrize("name", BENCHMARKS)

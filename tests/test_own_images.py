@@ -11,6 +11,7 @@ import torch
 from PIL import Image
 
 from dance_lightning import InputError, StreamClassifier, state
+from dance_lightning.backbone.prompts import Wording
 from dance_lightning.methods import resolve
 from tests.support import picture, save_picture
 
@@ -138,7 +139,7 @@ def test_a_state_of_format_1_still_opens():
     settings = {"capacity": 2, "alpha": 6, "beta": 5, "lr": 2e-4, "lambda_align": 0.2, "query": "fused"}
     plan, weights = resolve("dance", settings, None, ""), SimpleNamespace(name="Tiny", content="0" * 32)
     origin = state.Origin.of(
-        plan, weights, ["cat", "dog"], [["a cat."], ["a dog."]], views=1, recipe="mix", view_seed=0
+        plan, weights, ["cat", "dog"], Wording.of(["cat", "dog"], ["a {}."]), views=1, recipe="mix", view_seed=0
     )
     method = plan.build(torch.eye(2, 4))
     method.load_state_dict(state.read_state(Path(__file__).with_name("state_format_1.safetensors"), origin))

@@ -10,7 +10,8 @@ import torch.nn.functional as F
 
 from dance_lightning import StreamDataModule, create_method
 from dance_lightning.backbone.encoder import Encoder
-from dance_lightning.backbone.prompts import class_prompts
+from dance_lightning.backbone.language import ClassLanguage
+from dance_lightning.backbone.prompts import Wording, class_prompts
 from dance_lightning.backbone.weights import find_weights
 from dance_lightning.data.benchmarks import BENCHMARKS
 from dance_lightning.data.layouts import read_benchmark
@@ -56,8 +57,10 @@ def test_features_match_the_stored_ones(real_data, encoder, dataset, tmp_path):
     pixels = np.concatenate([views(stream.images.load(Sample(path)), [0]) for path in expected["paths"][:18]])
     ours = {
         "image_features": torch.from_numpy(encoder.encode_images(torch.from_numpy(pixels))),
-        "text_cupl": encoder.encode_classes(stream.prompts[:4], FeatureStore(tmp_path)),
-        "text_template": encoder.encode_prompts([prompts[0] for prompts in stream.prompts[:10]]),
+        "text_cupl": ClassLanguage(
+            encoder, Wording([], stream.wording.prompts[:4]), FeatureStore(tmp_path)
+        ).class_features(),
+        "text_template": encoder.encode_prompts([prompts[0] for prompts in stream.wording.prompts[:10]]),
     }
     for name, features in ours.items():
         cosines = F.cosine_similarity(features.float(), torch.from_numpy(expected[name][: len(features)]).float())

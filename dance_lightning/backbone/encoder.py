@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import open_clip
 import torch
-import torch.nn.functional as F
 from open_clip.transformer import TextTransformer
 from torch import Tensor
 from tqdm import tqdm
@@ -47,6 +46,7 @@ class Encoder:
         self.views_encoded = 0
 
     @cached_property
+    @torch.inference_mode(False)  # a prompt is tuned through these weights
     def model(self) -> Any:
         weights = self.weights
         try:
@@ -83,9 +83,11 @@ class Encoder:
         self._image_tower(blank).cpu()
         return (time.perf_counter() - start) / len(blank)
 
-    def encode_classes(self, prompts: Sequence[Sequence[str]], store: FeatureStore, progress: bool = False) -> Tensor:
-        """``[C, d]`` class text: the normalised mean of each class's unit prompt features. Stored class by class."""
-        keys = [digest("text", self.key, list(texts)) for texts in prompts]
+    def encode_classes(
+        self, prompts: Sequence[Sequence[str]], store: FeatureStore, progress: bool = False
+    ) -> list[Tensor]:
+        """For each class, the ``[n, d]`` unit features of its prompts. They are stored class by class."""
+        keys = [digest("prompts", self.key, list(texts)) for texts in prompts]
         rows = {key: row for key in keys if (row := store.get(key)) is not None}
         missing = {key: texts for key, texts in zip(keys, prompts, strict=True) if key not in rows}
         total = sum(map(len, missing.values()))
@@ -98,16 +100,16 @@ class Encoder:
                     group.update([missing.popitem()])
                 features = self.encode_prompts([text for texts in group.values() for text in texts])
                 for key, of_class in zip(group, features.split(list(map(len, group.values()))), strict=True):
-                    rows[key] = F.normalize(of_class.mean(0), dim=0).numpy()
+                    rows[key] = of_class.numpy()
                     store.put(key, rows[key])
                 bar.update(len(features))
-        return torch.from_numpy(np.stack([rows[key] for key in keys]))
+        return [torch.from_numpy(rows[key]) for key in keys]
 
     def encode_prompts(self, prompts: Sequence[str]) -> Tensor:
         """``[N, d]`` float32 unit features. Prompts of similar length share a batch, which is cut to the longest."""
         tokens = load_tokenizer(self.weights.name)(list(prompts))
         lengths = torch.full((len(tokens),), tokens.shape[1])
-        if self._ignores_padding():
+        if self.ignores_padding():
             lengths = tokens.argmax(dim=1) + 1  # the end token has the largest id
             if cut := int((lengths == tokens.shape[1]).sum()):
                 logger.warning(f"{cut} prompts fill the text tower's {tokens.shape[1]} tokens; it reads no further.")
@@ -115,7 +117,7 @@ class Encoder:
         batches = [tokens[rows, : lengths[rows].max()] for rows in order.split(self.text_batch)]
         return torch.cat([self._text_tower(batch) for batch in batches]).cpu()[order.argsort()]
 
-    def _ignores_padding(self) -> bool:
+    def ignores_padding(self) -> bool:
         """A causal tower that is read at the end token cannot see what follows it."""
         text = getattr(self.model, "text", None)
         causal = isinstance(text, TextTransformer) and text.attn_mask is not None

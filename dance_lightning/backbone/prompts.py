@@ -1,13 +1,58 @@
 """The sentences that stand for each class: templates filled with its name, then descriptions from a file."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+import open_clip
+from torch import Tensor
+
+from dance_lightning.backbone.context import read_context
 from dance_lightning.errors import InputError, first_few
 from dance_lightning.files import read_document
 from dance_lightning.names import name_key, spoken
 
 DEFAULT_TEMPLATES = ("a photo of a {}.",)
+CLIP_TEMPLATES = {"seven": open_clip.SIMPLE_IMAGENET_TEMPLATES, "eighty": open_clip.OPENAI_IMAGENET_TEMPLATES}
+
+
+@dataclass(frozen=True)
+class Wording:
+    """All that the text tower is told of the classes."""
+
+    templates: list[str]
+    prompts: list[list[str]]  # of each class
+    context: Tensor | None = None  # [M, width], learnt by CoOp; it takes the place of the words before the name
+
+    @classmethod
+    def of(
+        cls,
+        classnames: Sequence[str],
+        templates: Sequence[str],
+        descriptions: Path | None = None,
+        context: Path | None = None,
+        tunable: bool = False,
+    ) -> "Wording":
+        """Read and check the files. ``tunable`` says that the method needs a context to tune."""
+        prompts = class_prompts(classnames, templates, descriptions)
+        wording = cls(list(templates), prompts, read_context(context) if context else None)
+        if context or tunable:
+            wording.split()
+        return wording
+
+    def split(self) -> tuple[str, list[str]]:
+        """The words before the class name, and the rest of each class's prompt.
+
+        >>> Wording.of(["cat", "dog"], ["a photo of a {}."]).split()
+        ('a photo of a', ['cat.', 'dog.'])
+        """
+        words = self.templates[0].partition("{}")[0]
+        if not words.strip() or any(len(texts) > 1 for texts in self.prompts):
+            raise InputError(
+                "A context is the words before the class name in one template, with no descriptions. "
+                "Add --data.prompts templates --data.templates 'a photo of a {}.'"
+            )
+        return words.strip(), [texts[0].removeprefix(words) for texts in self.prompts]
 
 
 def class_prompts(classnames: Sequence[str], templates: Sequence[str], file: Path | None = None) -> list[list[str]]:
@@ -24,7 +69,9 @@ def class_prompts(classnames: Sequence[str], templates: Sequence[str], file: Pat
 
 
 def template_list(templates: str | Sequence[str]) -> list[str]:
-    """One template or several, checked."""
+    """One template or several, checked. ``seven`` and ``eighty`` stand for CLIP's ImageNet templates."""
+    if isinstance(templates, str) and (named := CLIP_TEMPLATES.get(templates.strip().lower())):
+        return [template("{}") for template in named]
     templates = [templates] if isinstance(templates, str) else list(templates)
     if not templates or any("{}" not in template for template in templates):
         raise InputError(f"Every template needs {{}} for the class name, as in 'a photo of a {{}}.', not {templates}.")

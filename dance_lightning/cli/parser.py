@@ -24,7 +24,13 @@ from dance_lightning.module import AdaptationModule
 
 TRAINER_DEFAULTS = {"devices": 1, "inference_mode": False, "enable_checkpointing": False, "enable_model_summary": False}
 FOLDER_SETTINGS = ("cache_dir", "data.root")
-FILE_SETTINGS = ("data.classes", "data.prompts", "model.pretrained", "model.state")  # some also take names
+FILE_SETTINGS = (
+    "data.classes",
+    "data.prompts",
+    "data.context",
+    "model.pretrained",
+    "model.state",
+)  # some also take names
 
 UNKNOWN_SETTING = r"unrecognized arguments: -*([^\s=]+)|Group '(.+)' does not accept option '(.+)'|Option '(.+)' is not"
 WRONG_TYPE = r'Parser key "([\w.]+)".*(?:Given|Got) value: ([^\n]*)$'

@@ -4,14 +4,11 @@ import os
 from pathlib import Path
 from typing import Literal
 
-import open_clip
 import pydantic
 
 from dance_lightning.data.download import Source, fetch, is_present
 from dance_lightning.errors import InputError
 from dance_lightning.files import read_document
-
-CLIP_TEMPLATES = {"seven": open_clip.SIMPLE_IMAGENET_TEMPLATES, "eighty": open_clip.OPENAI_IMAGENET_TEMPLATES}
 
 
 class Benchmark(pydantic.BaseModel, frozen=True, extra="forbid"):
@@ -31,11 +28,6 @@ class Benchmark(pydantic.BaseModel, frozen=True, extra="forbid"):
     cupl: Source
     archive: Source | None = None  # of the images
     how_to_get: str = ""  # the images, where there is no archive
-
-    def template_list(self) -> list[str]:
-        if isinstance(self.templates, str):
-            return [template("{}") for template in CLIP_TEMPLATES[self.templates]]
-        return self.templates
 
     def folder(self, root: Path) -> Path:
         """The first of its folders that has the images, else the first that exists, else the first."""

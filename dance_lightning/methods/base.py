@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dance_lightning.errors import InputError
+from dance_lightning.methods.language import Language
 from dance_lightning.methods.parts.queues import ClassQueues
 
 
@@ -26,6 +27,8 @@ class Inputs:
     views: int = 1
     recipe: Literal["crop", "mix"] = "mix"
     prompts: Literal["cupl", "templates"] = "cupl"
+    templates: tuple[str, ...] | Literal["seven", "eighty"] | None = None  # None: the dataset's
+    tunable: bool = False  # whether it tunes the words of one template
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,9 @@ class Method(nn.Module, ABC):
     def inputs(cls, dataset: str | None, backbone: str) -> Inputs:
         """The published views and prompts for a dataset and backbone."""
         return Inputs()
+
+    def read(self, language: Language) -> None:
+        """Called once, before the first step: the place to ask for single prompts' features or the text tower."""
 
     def step(self, view_features: Tensor) -> Output:
         """Adapt to one sample and classify it. ``view_features`` is ``[V, d]``, and view 0 is the plain image.

@@ -2,7 +2,7 @@
 
 import difflib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from dance_lightning.errors import InputError, check_choice
 from dance_lightning.methods.base import Inputs, Method, Settings
 from dance_lightning.methods.dance import Dance
 from dance_lightning.methods.dpe import DPE, PUBLISHED
+from dance_lightning.methods.language import GivenFeatures, Language
 from dance_lightning.methods.zero_shot import ZeroShot
 
 METHODS: dict[str, type[Method]] = {"zero_shot": ZeroShot, "dpe": DPE, "dance": Dance}
@@ -28,9 +29,12 @@ class Plan:
     settings: Settings
     inputs: Inputs
 
-    def build(self, text_features: Tensor) -> Method:
+    def build(self, text_features: Tensor, language: Language | None = None) -> Method:
+        """Without a language, each class's text counts as its one prompt."""
         with torch.inference_mode(False):  # state made in inference mode could never enter a gradient
-            return self.method_type(torch.as_tensor(text_features), self.settings)
+            method = self.method_type(torch.as_tensor(text_features), self.settings)
+            method.read(language or GivenFeatures(method.text.clone().split(1)))
+        return method
 
     def config(self) -> dict[str, Any]:
         """The plan as config files write it."""
@@ -43,15 +47,19 @@ def create_method(
     *,
     dataset: str | None = None,
     backbone: str = "ViT-B-16",
+    prompt_features: Sequence[Tensor] | None = None,
     **settings: Any,
 ) -> Method:
     """A fresh method over ``[C, d]`` class text. ``dataset`` and ``backbone`` only pick the published preset.
+
+    ``prompt_features`` holds a ``[n, d]`` tensor for each class, for the methods that weigh single prompts.
 
     >>> method = create_method("dance", torch.eye(3), dataset="dtd", capacity=5)
     >>> int(method.step(torch.tensor([[0.0, 0.8, 0.6]])).logits.argmax())
     1
     """
-    return resolve(method, settings, dataset, backbone).build(text_features)
+    language = None if prompt_features is None else GivenFeatures.checked(prompt_features, text_features)
+    return resolve(method, settings, dataset, backbone).build(text_features, language)
 
 
 def resolve(method: str | type[Method], given: Mapping[str, Any], dataset: str | None, backbone: str) -> Plan:
