@@ -22,6 +22,7 @@ from dance_lightning.data.views import ViewMaker, check_views
 from dance_lightning.errors import InputError, check_choice, check_range
 from dance_lightning.methods import Inputs
 from dance_lightning.names import check_class_count, read_classes
+from dance_lightning.ranks import Ranks, ShareOfEachBatch
 from dance_lightning.store import FeatureStore, cache_folder
 
 OWN_IMAGES = ("folder", "domains")
@@ -65,7 +66,7 @@ class StreamDataModule(LightningDataModule):
         limit: Take only the first samples of the order.
         skip_unreadable: Pass over images that cannot be read and count them in the results, rather than stop.
         workers: Processes that read images and draw views. Default: none on a CPU or with all features stored.
-        batch_size: Images encoded together. Adaptation is sample by sample whatever it is.
+        batch_size: Images that a device encodes together. Adaptation is sample by sample whatever it is.
         seed: The seed of the order.
         cache_dir: Where features are stored. Default: this user's cache folder.
     """
@@ -155,19 +156,21 @@ class StreamDataModule(LightningDataModule):
         images.check_files(samples)
         return Stream(images, samples, wording, settings["views"], settings["recipe"])
 
-    def connect(self, stream: Stream, encoder: Encoder) -> int:
+    def connect(self, stream: Stream, encoder: Encoder, ranks: Ranks) -> int:
         """Make the loader for this encoder. Returns an estimate of the views that are not stored yet."""
         make_views = ViewMaker(encoder.weights.preprocess, stream.recipe, self.view_seed)
         batches = FeatureBatches(stream.images, stream.samples, stream.views, make_views, encoder.key, self.store)
-        missing = batches.estimate_missing_views()
+        missing = max(ranks.gather(batches.estimate_missing_views()))  # the ranks must agree on the batches
         on_cpu = encoder.device.type == "cpu"
         # A batch to encode is a few seconds' work, which is all that a killed run loses. Stored ones are cheap.
         batch_size = max(1, (48 if on_cpu else 256) // stream.views) if missing else 64
-        workers = 0 if on_cpu or not missing else min(16, suggested_max_num_workers(1))
+        neighbours = self.trainer.num_devices if self.trainer else 1  # the ranks that share this node's cores
+        workers = 0 if on_cpu or not missing else min(16, suggested_max_num_workers(neighbours))
+        positions = streams.batch_positions(len(stream.samples), (self.batch_size or batch_size) * ranks.count)
         self._loader = DataLoader(
             batches,
             batch_size=None,
-            sampler=streams.batch_positions(len(stream.samples), self.batch_size or batch_size),
+            sampler=ShareOfEachBatch(positions, ranks),
             num_workers=workers if self.workers is None else self.workers,
         )
         return missing

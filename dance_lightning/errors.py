@@ -1,4 +1,4 @@
-"""The one exception that bad input raises, and the checks that several parts share."""
+"""The exceptions that become one message, and the checks that several parts share."""
 
 import difflib
 from collections.abc import Collection, Sequence
@@ -6,6 +6,10 @@ from collections.abc import Collection, Sequence
 
 class InputError(ValueError):
     """Something the user supplied cannot be used. The message names the cause and the remedy."""
+
+
+class RankLost(RuntimeError):
+    """Another process of a run on several devices has stopped."""
 
 
 def check_range(name: str, value: float | None, low: float, high: float = float("inf")) -> None:

@@ -9,10 +9,18 @@ from torch import Tensor
 from torchmetrics import Metric
 
 
-class _Share(Metric):
-    """The share of samples for which something holds. NaN while there are none."""
+class _StreamMetric(Metric):
+    """A stream is scored by one rank alone, so ``compute`` must not wait for the others."""
 
     full_state_update = False
+
+    def __init__(self) -> None:
+        super().__init__(sync_on_compute=False)
+
+
+class _Share(_StreamMetric):
+    """The share of samples for which something holds. NaN while there are none."""
+
     hits: Tensor
     total: Tensor
 
@@ -73,13 +81,12 @@ class MisCachingRate(_Share):
         self._count((pseudo_labels != labels)[admitted])
 
 
-class CalibrationError(Metric):
+class CalibrationError(_StreamMetric):
     """ECE: Σ_b (n_b / n)·|accuracy_b − confidence_b| over equal bins of the top softmax probability.
 
     torchmetrics' own keeps every sample, and guesses from their range whether its inputs are logits.
     """
 
-    full_state_update = False
     higher_is_better = False
     gaps: Tensor  # [bins] correct samples minus summed confidence
     total: Tensor
@@ -99,13 +106,12 @@ class CalibrationError(Metric):
         return self.gaps.abs().sum() / self.total
 
 
-class PrototypeDrift(Metric):
+class PrototypeDrift(_StreamMetric):
     """The mean over cached classes of 1 − cos(prototype, mean feature of that true class so far).
 
     A cached class of which no true sample has come yet has no such mean, and is left out.
     """
 
-    full_state_update = False
     higher_is_better = False
     sums: Tensor  # [C, d]
     prototypes: Tensor  # [C, d], the latest

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.strategies import DDPStrategy
 
 from dance_lightning.backbone.encoder import Encoder, check_runtime
 from dance_lightning.backbone.language import ClassLanguage
@@ -24,6 +25,7 @@ from dance_lightning.datamodule import StreamDataModule
 from dance_lightning.errors import InputError
 from dance_lightning.methods import Plan, resolve
 from dance_lightning.methods.parts.logits import text_logits
+from dance_lightning.ranks import Ranks
 from dance_lightning.scoreboard import Scoreboard
 from dance_lightning.state import Origin, read_state, save_state
 
@@ -35,6 +37,8 @@ VIEWS_WORTH_TIMING = 1000
 
 class AdaptationModule(LightningModule):
     """Online test-time adaptation of CLIP. Each ``test`` or ``predict`` starts afresh, or from ``state``.
+
+    Several devices share the encoding of each batch. Rank 0 alone adapts, keeps score and holds the adapted state.
 
     Args:
         method: zero_shot, dpe, dance or the class path of your own. Its settings follow as --model.method.NAME VALUE,
@@ -85,13 +89,14 @@ class AdaptationModule(LightningModule):
         if self._prepared != (data, stage):
             self.prepare(data, stage)
         self._prepared = None
+        self.ranks = Ranks(self.global_rank, self.trainer.world_size)
         for note in self.stream.images.notes:
             logger.warning(note)
 
         with self._timed("preparing"):
             self.encoder = Encoder(self.weights, self.trainer.strategy.root_device, self.runtime)
-            self._warn_if_long(data.connect(self.stream, self.encoder))
-        with self._timed("text"):
+            self._warn_if_long(data.connect(self.stream, self.encoder, self.ranks) // self.ranks.count)
+        with self._timed("text"), self.ranks.rank_zero_first():  # the others find the text in the store
             progress = self.trainer.progress_bar_callback is not None
             language = ClassLanguage(self.encoder, self.stream.wording, data.store, progress)
             self.text_features = language.class_features()  # [C, d]
@@ -107,7 +112,9 @@ class AdaptationModule(LightningModule):
     def test_step(self, batch: Batch) -> None:
         with self._timed("encoding"):
             batch.encode(self.encoder.encode_images, self.data.store)
-        items = [item for item in batch.items if self._is_usable(item)]
+            items = [item for item in self.ranks.join(batch.items) if self._is_usable(item)]
+        if not self.trainer.is_global_zero:
+            return
         if items:
             views = torch.stack([item.features() for item in items])  # [B, V, d]
             with self._timed("adapting"):
@@ -131,12 +138,18 @@ class AdaptationModule(LightningModule):
         ]
 
     def on_test_epoch_end(self) -> None:
+        self.on_predict_epoch_end()
+        scores = self.ranks.gather(self.scoreboard.scores())[0]
         # What `trainer.test` returns. Loggers get these at step 0, so their names must not be those of the curves.
-        self.log_dict({f"test/{name}": value for name, value in self.scoreboard.scores().items()})
+        self.log_dict({f"test/{name}": value for name, value in scores.items()})
+
+    def on_predict_epoch_end(self) -> None:
+        self.encoder.views_encoded = sum(self.ranks.gather(self.encoder.views_encoded))
 
     def save_state(self, path: str | Path) -> None:
         """Write what the method has learnt, for ``state=`` or ``StreamClassifier.load`` to continue from."""
-        save_state(Path(path), self.method, self.origin)
+        if self.ranks.rank == 0:
+            save_state(Path(path), self.method, self.origin)
 
     def _is_usable(self, item: Item) -> bool:
         if item.error is None:
@@ -167,10 +180,8 @@ class AdaptationModule(LightningModule):
 
 def check_trainer(trainer: Trainer) -> None:
     """Refuse the Trainer settings under which the results would be silently wrong."""
-    if trainer.num_devices * trainer.num_nodes > 1:
-        raise InputError(
-            "A stream adapts in order on one device, and sharding it would change the method. "
-            "Set the Trainer's devices to 1, or to one index such as [2], and give each device a run of its own."
-        )
+    strategy = trainer.strategy
+    if trainer.world_size > 1 and not (isinstance(strategy, DDPStrategy) and strategy._start_method == "popen"):
+        raise InputError("Several devices need the Trainer's strategy ddp. In a notebook, set its devices to 1.")
     if trainer.precision != "32-true":
         raise InputError(f"Adaptation runs in float32, not {trainer.precision}. Leave the Trainer's precision at 32.")

@@ -89,4 +89,5 @@ def test_a_trainer_that_would_change_the_results_is_refused(cli, photos, backbon
         Trainer(accelerator="cpu", logger=False, precision="bf16-true").test(
             AdaptationModule(backbone=backbone), datamodule=StreamDataModule(root=photos)
         )
-    assert "one device" in cli.refuses("test", "--data.root", photos, "--trainer.devices", 2)
+    spawned = ["--trainer.devices", 2, "--trainer.strategy", "ddp_spawn"]
+    assert "strategy ddp" in cli.refuses("test", "--data.root", photos, *spawned)

@@ -52,13 +52,15 @@ class RunFolder(Callback):
         return self.path
 
     def setup(self, trainer: Trainer, pl_module: Any, stage: str) -> None:
-        if not (self._lock and self._lock.is_locked):
+        if trainer.is_global_zero and not (self._lock and self._lock.is_locked):
             self.claim(stage)
 
     def on_test_start(self, trainer: Trainer, pl_module: Any) -> None:
         self._start = time.perf_counter()
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
         self.results = collect_results(pl_module, time.perf_counter() - self._start)
         self._write("predictions.csv", predictions_csv(pl_module))
         if self.save_state:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from dance_lightning.errors import InputError
+from dance_lightning.errors import InputError, RankLost
 
 COMMANDS = {
     "test": "Adapt to a labelled stream and score it.",
@@ -41,6 +41,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
+    except RankLost as error:
+        print(f"error: {error}. Start the same command again: finished work is kept.", file=sys.stderr)
+        return SYSTEM_ERROR
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Free some space (`cache clear` empties the feature store)" if full else "Check that place"

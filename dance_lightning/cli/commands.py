@@ -1,10 +1,17 @@
 """What ``test``, ``predict`` and ``prepare`` do."""
 
+import logging
+import os
+import signal
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 import wandb
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from tqdm import tqdm
 
 from dance_lightning.backbone.encoder import load_tokenizer
@@ -19,22 +26,43 @@ from dance_lightning.files import parse_document
 from dance_lightning.module import check_trainer
 
 
-def run(cli: StreamCLI) -> None:
-    """``test`` or ``predict``. Bad input is refused before a folder, a W&B run or a model exists."""
+def execute(cli: StreamCLI, output: str | Path | None, **wandb_arguments: Any) -> RunFolder:
+    """One run into a folder. Bad input is refused before the folder, a W&B run or a model exists."""
     module, data, trainer = cli.model, cli.datamodule, cli.trainer
-    folder = RunFolder(cli.config.output, cli.config.save_state)
+    folder = RunFolder(output, cli.config.save_state)
     check_trainer(trainer)
     module.prepare(data, cli.stage)
-
-    config = cli.config_yaml()
-    path = folder.claim(f"{data.name}_{module.plan.name.rpartition('.')[2]}", config)
     trainer.callbacks.append(folder)  # type: ignore[attr-defined]
-    with _logging(cli, path, config):
-        if cli.stage == "test":
-            trainer.test(module, datamodule=data, verbose=False)
+    # Loggers take their rank from the environment, which may speak of a larger job than this run.
+    rank_zero_only.rank = trainer.global_rank  # type: ignore[attr-defined]
+    with ExitStack() as stack:
+        if trainer.is_global_zero:
+            config = cli.config_yaml()
+            path = folder.claim(f"{data.name}_{module.plan.name.rpartition('.')[2]}", config)
+            stack.enter_context(_logging(cli, path, config, wandb_arguments))
         else:
-            trainer.predict(module, datamodule=data, return_predictions=False)
+            logging.getLogger("dance_lightning").setLevel(logging.ERROR)  # rank 0 gives the same notices
+        stream(cli)
+    return folder
 
+
+def stream(cli: StreamCLI) -> None:
+    try:
+        if cli.stage == "test":
+            cli.trainer.test(cli.model, datamodule=cli.datamodule, verbose=False)
+        else:
+            cli.trainer.predict(cli.model, datamodule=cli.datamodule, return_predictions=False)
+    except SIGTERMException:  # which would exit with status 0, as if the run had finished
+        sys.exit(128 + signal.SIGTERM)
+
+
+def run(cli: StreamCLI) -> None:
+    """``test`` or ``predict``."""
+    check_launcher(cli.trainer.world_size)
+    folder = execute(cli, cli.config.output)
+    if not cli.trainer.is_global_zero:
+        return
+    module, data, path = cli.model, cli.datamodule, folder.path
     results = folder.results
     print(f"\n{results['method']} with {results['backbone']}, {results['views']} view{'s' * (results['views'] > 1)}")
     if results["accuracy"] is None:
@@ -56,11 +84,20 @@ def prepare(cli: StreamCLI) -> None:
     print(*module.stream.images.notes, ready, sep="\n")
 
 
+def check_launcher(ranks: int) -> None:
+    """Processes that torchrun started, but that the Trainer does not know of, would each do the whole job."""
+    if "TORCHELASTIC_RUN_ID" in os.environ and (started := int(os.environ["WORLD_SIZE"])) != ranks:
+        raise InputError(
+            f"torchrun started {started} processes, and the Trainer expects {ranks}. "
+            "Set --trainer.devices to --nproc_per_node, and --trainer.num_nodes to --nnodes."
+        )
+
+
 @contextmanager
-def _logging(cli: StreamCLI, folder: Path, config: str) -> Iterator[None]:
+def _logging(cli: StreamCLI, folder: Path, config: str, wandb_arguments: dict[str, Any]) -> Iterator[None]:
     """Give the loggers the config, and close the W&B run, which would otherwise swallow the next one's figures."""
     if cli.wants_wandb:
-        cli.trainer.logger = wandb_logger(folder, name=folder.name)
+        cli.trainer.logger = wandb_logger(folder, name=folder.name, **wandb_arguments)
     for logger in cli.trainer.loggers:
         logger.log_hyperparams(parse_document(config, "config.yaml"))
     failed = True

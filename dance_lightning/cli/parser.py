@@ -54,7 +54,7 @@ class StreamCLI(LightningCLI):
         self.stage = "predict" if command == "predict" else "test"
         for name in ("lightning.pytorch", "lightning.fabric"):
             logging.getLogger(name).setLevel(logging.WARNING)
-        warnings.filterwarnings("ignore", message=".*(does not have many workers|LeafSpec)", module="lightning")
+        warnings.filterwarnings("ignore", ".*(does not have many workers|LeafSpec|sync_dist=True)", module="lightning")
         try:
             super().__init__(
                 AdaptationModule,

@@ -1,0 +1,81 @@
+"""Sharing work among the processes of Lightning's DDP. One process is the same thing with nothing to exchange."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from typing import Any, TypeVar
+
+import torch.distributed as dist
+from torch.utils.data import DistributedSampler
+
+from dance_lightning.errors import RankLost
+
+T = TypeVar("T")
+
+PATIENCE = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """This process's place among ``count``. All but ``share`` must be called by every rank, in the same order."""
+
+    rank: int = 0
+    count: int = 1
+
+    def share(self, work: Sequence[T]) -> Sequence[T]:
+        """This rank's part, dealt like cards. Nothing is padded, so a share may be empty.
+
+        >>> [Ranks(rank, 3).share("abcd") for rank in range(3)]
+        ['ad', 'b', 'c']
+        """
+        return work[self.rank :: self.count]
+
+    def join(self, share: Sequence[T]) -> list[T]:
+        """Undo ``share``: every rank gets the whole, in its order."""
+        rounds: Any = itertools.zip_longest(*self.gather(share), fillvalue=...)
+        return [item for dealt in rounds for item in dealt if item is not ...]
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, by rank."""
+        values = [value] * self.count
+        if self.count > 1:
+            try:
+                dist.all_gather_object(values, value, group=_patient_group())
+            except RuntimeError as error:
+                raise RankLost(f"Rank {self.rank} lost touch with another rank ({error})") from error
+        return values
+
+    def wait(self) -> None:
+        self.gather(None)
+
+    @contextmanager
+    def rank_zero_first(self) -> Iterator[None]:
+        if self.rank > 0:
+            self.wait()
+        yield
+        if self.rank == 0:
+            self.wait()
+        self.wait()
+
+
+class ShareOfEachBatch(DistributedSampler[Any]):
+    """Gives a rank its share of every batch of positions. Lightning would otherwise deal whole batches, and pad."""
+
+    def __init__(self, batches: list[range], ranks: Ranks) -> None:
+        super().__init__(batches, ranks.count, ranks.rank, shuffle=False)  # type: ignore[arg-type]
+        self.shares = [ranks.share(positions) for positions in batches]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.shares)
+
+    def __len__(self) -> int:
+        return len(self.shares)
+
+
+@cache
+def _patient_group() -> Any:
+    """Gloo, also beside NCCL: it can wait out a slow rank, and still fails at once when a dead one's socket closes."""
+    return dist.new_group(backend="gloo", timeout=PATIENCE)
