@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from open_clip.modified_resnet import AttentionPool2d, ModifiedResNet
 from open_clip.transformer import QuickGELU, ResidualAttentionBlock, VisionTransformer
+from open_clip.utils import to_2tuple
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -82,16 +83,33 @@ class FirstQueryPool(nn.Module):
 
 
 class LinearAsConvolution(TorchFunctionMode):
-    """Runs linear layers as 1×1 convolutions.
+    """On a CPU, runs linear layers as 1×1 convolutions, and all convolutions on oneDNN.
 
-    On a CPU torch gives matrix products to MKL, which leaves the wide instructions of AMD's processors unused, and
-    convolutions to oneDNN, which uses them on every make.
+    torch gives matrix products to MKL, and on one thread 1×1 convolutions too. MKL leaves the wide instructions of
+    AMD's processors unused, and oneDNN uses them on every make.
     """
 
     def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return (_convolve if func is F.linear and args[0].is_cpu else func)(*args, **(kwargs or {}))
+        if func in ON_ONEDNN and args[0].is_cpu and args[0].dtype == torch.float32:
+            func = ON_ONEDNN[func]
+        return func(*args, **(kwargs or {}))
 
 
-def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     pixels = x.reshape(1, -1, 1, x.shape[-1]).permute(0, 3, 1, 2)  # channels last, so nothing is copied
-    return F.conv2d(pixels, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+    return _conv2d(pixels, weight[:, :, None, None], bias).permute(0, 2, 3, 1).reshape(*x.shape[:-1], -1)
+
+
+def _conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    return torch.mkldnn_convolution(x, weight, bias, *map(to_2tuple, (padding, stride, dilation)), groups)
+
+
+ON_ONEDNN: dict[Any, Any] = {F.linear: _linear, F.conv2d: _conv2d} if torch.backends.mkldnn.is_available() else {}
