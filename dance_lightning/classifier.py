@@ -79,8 +79,8 @@ class StreamClassifier:
         self._origin = Origin.of(
             plan, weights, self.classnames, wording, views=self.views, recipe=recipe, view_seed=view_seed
         )
-        self._make_views = ViewMaker(weights.preprocess, recipe, view_seed)
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
+        self._make_views = ViewMaker(weights.preprocess, recipe, view_seed, device)
         self._encoder = Encoder(weights, device, runtime)
         language = ClassLanguage(self._encoder, wording, FeatureStore(cache_dir))
         self.method = plan.build(language.class_features().to(device), language)
@@ -94,7 +94,7 @@ class StreamClassifier:
                 image = to_rgb(image, exif=True)
         else:
             raise InputError(f"classify takes a PIL image or a path, not {type(image).__name__}. See Image.fromarray.")
-        features = self._encoder.encode_images(torch.from_numpy(self._make_views(image, range(self.views))))
+        features = self._encoder.encode_images(self._make_views(image, range(self.views)))
         logits = self.method.step(torch.from_numpy(features)).logits.cpu()
         index, probabilities = int(logits.argmax()), logits.softmax(0)
         return Prediction(self.classnames[index], index, float(probabilities[index]), probabilities)

@@ -125,8 +125,9 @@ class Encoder:
 
     def _image_tower(self, pixels: Tensor) -> Tensor:
         model, config = self.model, self.weights.preprocess
-        mean, std = torch.tensor([config.mean, config.std], device=self.device)
-        images = ((pixels.to(self.device) / 255 - mean) / std).permute(0, 3, 1, 2)  # [N, 3, H, W], channels last
+        mean, std = torch.tensor([config.mean, config.std], device=self.device)[..., None, None]
+        images = (pixels.to(self.device).permute(0, 3, 1, 2) / 255).sub_(mean).div_(std)  # [N, 3, H, W]
+        images = images.contiguous(memory_format=torch.channels_last)
         with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), LinearAsConvolution():
             return model.encode_image(images, normalize=True)
 

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from dance_lightning.data.images import UnreadableImage, read_bytes
 from dance_lightning.data.samples import ImageSet, Sample
-from dance_lightning.data.views import PIXELS_VERSION, ViewMaker
+from dance_lightning.data.views import PIXELS_VERSION, RANDOM_VIEWS_VERSION, ViewMaker, ViewPlan, render
 from dance_lightning.files import digest
 from dance_lightning.store import FeatureStore
 
@@ -43,16 +43,16 @@ class Item:
 @dataclass
 class Batch:
     items: list[Item]
-    pixels: Tensor | None  # [n, H, W, 3] uint8: every missing view of every item, in order
+    plans: list[ViewPlan]  # of every missing view of every item, in order
     end: int  # the stream position after its last item
 
     def encode(self, encode_images: Callable[[Tensor], np.ndarray], store: FeatureStore) -> None:
-        """Encode the missing views, and store them."""
-        if self.pixels is None:
+        """Make and encode the missing views, and store them."""
+        if not self.plans:
             return
         entries = [entry for item in self.items for entry in item.entries if entry.missing]
         ends = np.cumsum([len(entry.missing) for entry in entries])
-        for entry, block in zip(entries, np.split(encode_images(self.pixels), ends[:-1]), strict=True):
+        for entry, block in zip(entries, np.split(encode_images(render(self.plans)), ends[:-1]), strict=True):
             entry.rows.append(block)
             store.put(entry.key, np.concatenate(entry.rows))
 
@@ -69,7 +69,7 @@ class FeatureBatches(Dataset[Batch]):
     store: FeatureStore
 
     def __getitem__(self, positions: range) -> Batch:
-        items, pixels = [], []
+        items, plans = [], []
         for position in positions:
             sample = self.stream[position]
             try:
@@ -77,11 +77,11 @@ class FeatureBatches(Dataset[Batch]):
                 content = read_bytes(self.images.folder / sample.path)
                 entries = self._look_up(sample, content)
                 if missing := [view for entry in entries for view in entry.missing]:
-                    pixels.append(self.make_views(self.images.load(sample, content), missing))
+                    plans.append(self.make_views.plan(self.images.load(sample, content), missing))
                 items.append(Item(sample, entries))
             except UnreadableImage as error:
                 items.append(Item(sample, error=str(error)))
-        return Batch(items, torch.from_numpy(np.concatenate(pixels)) if pixels else None, positions.stop)
+        return Batch(items, plans, positions.stop)
 
     def estimate_missing_views(self) -> int:
         """How many views the whole stream still needs encoded, judged from evenly spaced images."""
@@ -100,9 +100,8 @@ class FeatureBatches(Dataset[Batch]):
         plain = digest("image", self.encoder_key, PIXELS_VERSION, image, self.images.exif, sample.corruption)
         entries = [self._entry(plain, range(1))]
         if self.views > 1:
-            entries.append(
-                self._entry(digest(plain, self.make_views.recipe, self.make_views.seed), range(1, self.views))
-            )
+            others = digest(plain, RANDOM_VIEWS_VERSION, self.make_views.recipe, self.make_views.seed)
+            entries.append(self._entry(others, range(1, self.views)))
         return entries
 
     def _entry(self, key: str, wanted: range) -> Entry:
