@@ -1,4 +1,5 @@
 import itertools
+from functools import partial
 
 import pytest
 import torch
@@ -8,7 +9,9 @@ from hypothesis import strategies as st
 
 from dance_lightning import create_method
 from dance_lightning.methods.dance import aq_similarity
+from dance_lightning.methods.dpe import DPE
 from dance_lightning.methods.parts.queues import ClassQueues
+from dance_lightning.methods.parts.residual import alignment_loss, autograd, normalise
 from tests.plain_equations import PlainDance
 from tests.support import synthetic_stream
 
@@ -26,15 +29,43 @@ def logits_of(method, stream):
     return torch.stack([method.step(views).logits for views in stream])
 
 
-@pytest.mark.parametrize("views", [1, 32])
+def follows(method, plain, stream):
+    expected = torch.stack([plain(views) for views in stream])
+    torch.testing.assert_close(logits_of(method, stream).double(), expected, rtol=0, atol=1e-3)
+    return plain
+
+
+@pytest.mark.parametrize("views", [1, 20])
 @pytest.mark.parametrize("settings", VARIANTS, ids=str)
 def test_step_equals_the_equations_with_a_real_adamw(settings, views):
     text, stream = synthetic_stream(samples=50, views=views)
     method = create_method("dance", text, dataset="dtd", capacity=3, **settings)
-    plain = PlainDance(text, method.settings)
-    expected = torch.stack([plain.step(sample) for sample in stream])
-    torch.testing.assert_close(logits_of(method, stream).double(), expected, rtol=0, atol=1e-3)
+    plain = follows(method, PlainDance(text, method.settings), stream)
     assert 0 < int(method.averaged) == plain.m < len(stream)  # both sides of the confidence threshold came up
+
+
+@pytest.mark.parametrize("name", ["dpe", "dance", "dlae"])
+@pytest.mark.parametrize(("classes", "dim", "samples"), [(2, 8, 1), (6, 32, 40), (60, 256, 40)])  # the last uses oneDNN
+def test_the_gradients_by_hand_are_those_of_the_loss(name, classes, dim, samples):
+    text, stream = synthetic_stream(classes, dim, samples, views=20)
+    method = create_method(name, text, dataset="caltech101")
+    logits_of(method, stream)
+    text, prototypes, cached = normalise(method.text), normalise(method.queues.prototypes), method.queues.cached()
+    for views in stream:
+        sample = method.observe(views, text)
+        expected = autograd(partial(method.loss, sample, cached), text, prototypes)
+        torch.testing.assert_close(method.gradients(sample, cached, text, prototypes), expected, rtol=1e-3, atol=1e-3)
+
+
+def test_a_subclass_that_changes_the_loss_is_stepped_by_that_loss():
+    class Unaligned(DPE):
+        def loss(self, sample, cached, text, prototypes):
+            return super().loss(sample, cached, text, prototypes) - 0.2 * alignment_loss(prototypes, text, cached)
+
+    text, stream = synthetic_stream()
+    ours = logits_of(create_method(Unaligned, text), stream)
+    torch.testing.assert_close(ours, logits_of(create_method("dpe", text, lambda_align=0), stream), rtol=0, atol=0.02)
+    assert (ours - logits_of(create_method("dpe", text), stream)).abs().max() > 0.1
 
 
 @pytest.mark.parametrize("views", [1, 30])
@@ -62,7 +93,7 @@ def test_theorem_3_1_a_shifted_sample_enters_only_by_its_novelty(diverse, admitt
         method.step((0.15 * text[0] + look_before + 0.001 * torch.randn(64))[None])
     trace = method.step((0.05 * text[0] + look_after)[None]).cache  # the same class, elsewhere and less certain
     assert trace.pseudo_label == 0
-    assert trace.admitted is admitted
+    assert trace.admitted == admitted
 
 
 @given(st.integers(0, 10_000), st.integers(2, 64))
@@ -77,16 +108,16 @@ def test_aq_fills_its_range_and_ranks_as_the_printed_equation(seed, dim):
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(-5, 5)), max_size=30), st.integers(1, 4))
 def test_a_queue_keeps_the_highest_scores_and_their_mean(pushes, capacity):
-    queues = ClassQueues(3, capacity, 1)
+    queues = ClassQueues(torch.ones(3, 1), capacity)
     for stamp, (label, score) in enumerate(pushes):
         queues.push(label, torch.tensor([float(score)]), torch.tensor(float(score)), torch.tensor(stamp))
-    assert queues.cached_classes().tolist() == sorted({label for label, _ in pushes})
+    assert queues.cached().nonzero().flatten().tolist() == sorted({label for label, _ in pushes})
     for label in range(3):
         best = sorted(score for pushed, score in pushes if pushed == label)[-capacity:]
-        assert sorted(queues.members(label).flatten().tolist()) == best
+        assert sorted(queues.features[label, queues.filled(label)].flatten().tolist()) == best
         assert float(queues.prototypes[label]) == pytest.approx(sum(best) / max(1, len(best)))
 
 
 def test_an_equal_score_does_not_replace():
-    queues, score = ClassQueues(2, 1, 1), torch.tensor(0.5)
+    queues, score = ClassQueues(torch.ones(2, 1), 1), torch.tensor(0.5)
     assert [queues.push(0, torch.ones(1), score, torch.tensor(stamp)) for stamp in (0, 1)] == [True, False]

@@ -7,11 +7,12 @@ import pytest
 from lightning import Trainer
 
 from dance_lightning import AdaptationModule, InputError, StreamDataModule
+from dance_lightning.methods import METHODS
 from dance_lightning.scoreboard import SCORES
 from tests.support import save_picture
 
 
-@pytest.mark.parametrize("method", ["dance", "dpe"])
+@pytest.mark.parametrize("method", METHODS)
 def test_shuffled_labels(cli, tmp_path, method):
     names, labels, runs = ["banded", "dotted", "woven"], [index % 3 for index in range(30)], []
     for index in range(30):

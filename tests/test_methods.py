@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from dance_lightning import InputError, Method, Output, Settings, create_method
-from dance_lightning.methods import METHODS, resolve
+from dance_lightning.methods import resolve
 from tests.support import synthetic_stream
 
 
@@ -72,28 +72,6 @@ def test_bad_features_leave_the_state_alone(views):
         method.step(views)
     assert not method.seen
     assert not method.queues.features.any()
-
-
-@pytest.mark.parametrize("name", METHODS)
-@pytest.mark.parametrize("mode", [torch.inference_mode, torch.no_grad, lambda: torch.autocast("cpu")])
-def test_the_callers_mode_changes_nothing(name, mode):
-    text, stream = synthetic_stream(samples=10, views=12)
-    usual = create_method(name, text)
-    with mode():
-        method = create_method(name, text.clone())
-        logits = [method.step(views.clone()).logits for views in stream]
-    assert all(torch.equal(ours, usual.step(views).logits) for ours, views in zip(logits, stream, strict=True))
-
-
-def test_the_callers_tensors_are_not_changed():
-    text, stream = synthetic_stream()
-    before = text.clone(), stream.clone()
-    method = create_method("dance", text)
-    for views in stream:
-        method.step(views)
-    assert method.averaged
-    assert torch.equal(text, before[0])
-    assert torch.equal(stream, before[1])
 
 
 def test_a_new_method_needs_only_its_class_path(cli, photos):

@@ -21,25 +21,27 @@ from dance_lightning.methods import Inputs
 from dance_lightning.store import FeatureStore
 
 
-def dpe_logits(text, stream, dataset):
-    method = create_method("dpe", torch.from_numpy(text), dataset=dataset)
+def logits_of(name, text, stream, dataset, backbone="ViT-B-16"):
+    method = create_method(name, torch.from_numpy(text), dataset=dataset, backbone=backbone)
     return np.stack([method.step(views).logits for views in torch.from_numpy(stream)])
 
 
+@pytest.mark.parametrize(("name", "text"), [("dpe", "text_cupl"), ("dlae", "text_cupl"), ("tda", "text_template")])
 @pytest.mark.parametrize(("dataset", "model"), [("caltech101", "ViT-B-16"), ("eurosat", "RN50")])
-def test_dpe_gives_the_authors_predictions(real_data, dataset, model):
+def test_the_authors_predictions(real_data, name, text, dataset, model):
     features = np.load(real_data / f"reference/{dataset}_test_{model}.npz")
-    trace = np.load(real_data / f"reference/trace_dpe_{dataset}_{model}.npz")
-    logits = dpe_logits(features["text_cupl"], features["image_features"][:, None], dataset)
+    trace = np.load(real_data / f"reference/trace_{name}_{dataset}_{model}.npz")
+    logits = logits_of(name, features[text], features["image_features"][:, None], dataset, model)
     assert (logits.argmax(1) == trace["predictions"]).mean() >= 0.995
     np.testing.assert_allclose(logits[:200], trace["first_logits"], atol=0.02)
 
 
-def test_dpe_gives_the_authors_logits_with_many_views(real_data):
+@pytest.mark.parametrize("name", ["dpe", "dlae"])
+def test_the_authors_logits_with_many_views(real_data, name):
     trace = np.load(real_data / "reference/trace_multiview_eurosat_ViT-B-16.npz")
-    logits = dpe_logits(trace["text_cupl"], trace["view_features"], "eurosat")
-    assert (logits.argmax(1) == trace["dpe_logits"].argmax(1)).all()
-    np.testing.assert_allclose(logits, trace["dpe_logits"], atol=0.02)
+    logits = logits_of(name, trace["text_cupl"], trace["view_features"], "eurosat")
+    assert (logits.argmax(1) == trace[f"{name}_logits"].argmax(1)).all()
+    np.testing.assert_allclose(logits, trace[f"{name}_logits"], atol=0.02)
 
 
 @pytest.fixture(scope="module", params=["RN50", "ViT-B-16"])

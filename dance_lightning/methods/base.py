@@ -1,12 +1,14 @@
 """What a method is: settings, published presets, state in buffers, and one step per sample."""
 
+import math
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from types import MethodType
 from typing import Any, ClassVar, Literal
 
 import pydantic
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dance_lightning.errors import InputError
@@ -37,9 +39,9 @@ class CacheTrace:
 
     text_logits: Tensor  # [C] the text term of the final logits
     cache_logits: Tensor  # [C] the cache term
-    retrieved: int  # the class of the most similar key
-    pseudo_label: int
-    admitted: bool
+    retrieved: Tensor  # one element, like the next two: the class of the most similar key
+    pseudo_label: Tensor
+    admitted: Tensor
 
 
 @dataclass(frozen=True)
@@ -52,15 +54,20 @@ class Method(nn.Module, ABC):
     """Subclasses implement :meth:`adapt` and keep all that they learn in buffers, which is what gets saved.
 
     Attributes:
+        uses_autograd: False runs ``adapt`` in inference mode, which is faster. It is not inherited.
         text: ``[C, d]`` float32 class text. Its rows start as unit vectors.
         seen: the number of samples before the current one.
         queues: the cache, if the method has one. Prototype drift and the report's images come from it.
     """
 
     settings_type: ClassVar[type[Settings]] = Settings
+    uses_autograd: ClassVar[bool] = True
     text: Tensor
     seen: Tensor
     queues: ClassQueues | None
+
+    def __init_subclass__(cls) -> None:
+        cls.uses_autograd = vars(cls).get("uses_autograd", True)
 
     def __init__(self, text_features: Tensor, settings: Any) -> None:
         super().__init__()
@@ -89,15 +96,36 @@ class Method(nn.Module, ABC):
     def step(self, view_features: Tensor) -> Output:
         """Adapt to one sample and classify it. ``view_features`` is ``[V, d]``, and view 0 is the plain image.
 
-        It runs in float32, and may take gradients, whatever mode the caller is in.
+        It runs in float32, whatever mode the caller is in.
         """
-        if view_features.ndim != 2 or not len(view_features) or view_features.shape[1] != self.text.shape[1]:
-            raise InputError(f"view_features must be [views, {self.text.shape[1]}], not {list(view_features.shape)}.")
-        device = self.text.device
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False):
-            output = self.adapt(_unit_rows(view_features.to(device), "view_features"))
-            self.seen += 1
+        return self.advance(self.checked(view_features))
+
+    def checked(self, view_features: Tensor) -> Tensor:
+        """The views as `adapt` takes them. They are checked where they are: given on the CPU, they stall no GPU."""
+        text, shape = self.text, view_features.shape
+        if len(shape) != 2 or not shape[0] or shape[1] != text.shape[1]:
+            raise InputError(f"view_features must be [views, {text.shape[1]}], not {list(shape)}.")
+        return _unit_rows(view_features, "view_features").to(text.device, non_blocking=not text.is_cpu)
+
+    def advance(self, views: Tensor) -> Output:
+        """`step` on views that are already checked. This is what a CUDA graph records."""
+        if torch.is_autocast_enabled(device := "cuda" if views.is_cuda else "cpu"):
+            with torch.autocast(device, enabled=False):
+                return self.advance(views)
+        if self.uses_autograd:
+            with torch.inference_mode(False), torch.no_grad():
+                output = self.adapt(views.clone())  # a tensor from inference mode could not enter a gradient
+        else:
+            with torch.inference_mode():
+                output = self.adapt(views)
+        self.seen.add_(1)
         return output
+
+    def compile(self, **options: Any) -> None:
+        """Fuse the step with ``torch.compile``. The first step then waits half a minute, so it is for long streams."""
+        warnings.filterwarnings("ignore", "Dynamo detected a call to a `functools.lru_cache`")  # `scalar` is pure
+        compiled = torch.compile(type(self).adapt, dynamic=False, **options)
+        self.adapt = MethodType(compiled, self)  # type: ignore[method-assign]
 
     @abstractmethod
     def adapt(self, views: Tensor) -> Output:
@@ -106,6 +134,7 @@ class Method(nn.Module, ABC):
 
 def _unit_rows(features: Tensor, name: str) -> Tensor:
     features = features.detach().float()
-    if not features.norm(dim=1).log().sum().isfinite():  # one such row would spoil the state for good
+    lengths = torch.linalg.vector_norm(features, dim=1, keepdim=True)
+    if not all(0 < length < math.inf for (length,) in lengths.tolist()):  # one such row would spoil the state for good
         raise InputError(f"{name} has a row that is zero or not finite. Check the encoder that made it.")
-    return F.normalize(features, dim=1)
+    return features / lengths

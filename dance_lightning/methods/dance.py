@@ -7,11 +7,13 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor
 
 from dance_lightning.methods.base import Inputs
-from dance_lightning.methods.dpe import DPE, IMAGENET_SETS, MAX_CAPACITY, DPESettings, Query
+from dance_lightning.methods.cached import Capacity, Weight, is_imagenet
+from dance_lightning.methods.dlae import PlugInSettings, WithDLAE
+from dance_lightning.methods.dpe import DPE, DPESettings, Query
+from dance_lightning.methods.parts.device import ONE, scalar
 from dance_lightning.methods.parts.logits import scaled_entropy
 from dance_lightning.methods.parts.selection import Summary, best_tenth
 
@@ -22,13 +24,14 @@ def stable_summary(views: Tensor, logits: Tensor, alpha_cons: float) -> Summary:
     consistency = (views @ views.mean(0) + 1) / 2  # Eq. 2
     kept = best_tenth(-entropies + alpha_cons * consistency)  # Eq. 3
     weights = (-entropies[kept]).softmax(0)
-    return Summary(weights @ views[kept], weights @ logits[kept], entropies[kept].mean())  # Eq. 4
+    fused = weights @ logits[kept]
+    return Summary(weights @ views[kept], fused, fused, entropies[kept].mean())  # Eq. 4
 
 
-def diversity_score(entropy: Tensor, similarities: Tensor, lambda_nov: float, alpha_nov: float) -> Tensor:
-    """The admission score (Section 3.4), from a sample's Ĥ and its ``[n]`` similarities to its class's queue."""
-    novelty = 1 - similarities.max() if len(similarities) else 1  # Eq. 5 and 11
-    return -entropy + lambda_nov * torch.exp(-alpha_nov * entropy) * novelty  # Eq. 6
+def diversity_score(entropy: Tensor, nearest: Tensor, lambda_nov: float, alpha_nov: float) -> Tensor:
+    """The admission score (Section 3.4), from a sample's Ĥ and its greatest similarity to its class's queue."""
+    novelty = ONE - nearest  # Eq. 5 and 11
+    return scalar(lambda_nov) * torch.exp(scalar(-alpha_nov) * entropy) * novelty - entropy  # Eq. 6
 
 
 def aq_similarity(query: Tensor, keys: Tensor, scale: Literal["l1", "printed"] = "l1") -> Tensor:
@@ -44,19 +47,19 @@ def aq_similarity(query: Tensor, keys: Tensor, scale: Literal["l1", "printed"] =
     codes = keys.detach().sign()  # Eq. 7; no gradient passes
     if scale == "printed":
         return codes @ F.normalize(query, dim=0) / len(query)  # Eq. 8
-    return codes @ query / query.abs().sum()
+    return codes @ query / torch.linalg.vector_norm(query, 1)
 
 
-class DanceSettings(DPESettings):
-    capacity: int = Field(10, ge=1, le=MAX_CAPACITY)
+class DanceSettings(PlugInSettings, DPESettings):
+    capacity: Capacity = 10
     """K, the number of features that each class keeps."""
     query: Query = "fused"
     """What is classified: view 0 (plain), f_t (fused), or f_t under the adapted text (reselected)."""
-    alpha_cons: float = Field(0.5, ge=0, le=1000)
+    alpha_cons: Weight = 0.5
     """The weight of consistency in view selection (Eq. 3)."""
-    lambda_nov: float = Field(0.2, ge=0, le=1000)
+    lambda_nov: Weight = 0.2
     """The weight of novelty in admission (Eq. 6)."""
-    alpha_nov: float = Field(0.2, ge=0, le=1000)
+    alpha_nov: Weight = 0.2
     """How fast entropy suppresses novelty (Eq. 6)."""
     aq_scale: Literal["l1", "printed"] = "l1"
     """Divide Eq. 8 by the query's L1 norm, or by d as printed."""
@@ -68,15 +71,16 @@ class DanceSettings(DPESettings):
     """Component 3. Off: DPE's dot product."""
 
 
-class Dance(DPE):
+class Dance(WithDLAE, DPE):
     """DPE with three parts replaced. Each can be switched back, which gives the ablation of Table 3."""
 
     settings_type = DanceSettings
+    uses_autograd = False
     settings: DanceSettings
 
     @classmethod
     def inputs(cls, dataset: str | None, backbone: str) -> Inputs:
-        return Inputs(views=64, recipe="crop" if dataset in IMAGENET_SETS else "mix")  # TPT's, which the paper cites
+        return Inputs(views=64, recipe="crop" if is_imagenet(dataset) else "mix")  # TPT's, which the paper cites
 
     def summarise(self, views: Tensor, logits: Tensor) -> Summary:
         if not self.settings.stable_views:
@@ -86,10 +90,16 @@ class Dance(DPE):
     def admission_score(self, sample: Summary) -> Tensor:
         if not self.settings.diverse_admission:
             return super().admission_score(sample)
-        similarities = self.similarity(sample.feature, self.queues.members(sample.label))
-        return diversity_score(sample.entropy, similarities, self.settings.lambda_nov, self.settings.alpha_nov)
+        queues = self.queues
+        similarities = self.similarity(sample.feature, queues.features[sample.label])
+        # An empty slot repeats the first. An empty queue gives 0, since its keys are zero.
+        nearest = similarities.where(queues.filled(sample.label), similarities[..., :1]).max()
+        return diversity_score(sample.entropy(), nearest, self.settings.lambda_nov, self.settings.alpha_nov)
 
     def similarity(self, query: Tensor, keys: Tensor) -> Tensor:
         if not self.settings.aq_retrieval:
             return super().similarity(query, keys)
         return aq_similarity(query, keys, self.settings.aq_scale)
+
+    def similarity_gradient(self, query: Tensor) -> Tensor | None:
+        return None if self.settings.aq_retrieval else super().similarity_gradient(query)

@@ -12,12 +12,27 @@ from torch import Tensor
 
 from dance_lightning.errors import InputError, check_choice
 from dance_lightning.methods.base import Inputs, Method, Settings
+from dance_lightning.methods.bca import BCA
 from dance_lightning.methods.dance import Dance
+from dance_lightning.methods.dlae import DLAE
 from dance_lightning.methods.dpe import DPE, PUBLISHED
 from dance_lightning.methods.language import GivenFeatures, Language
+from dance_lightning.methods.mcp import MCP, MCPPlus
+from dance_lightning.methods.reta import ReTA
+from dance_lightning.methods.tda import TDA
 from dance_lightning.methods.zero_shot import ZeroShot
 
-METHODS: dict[str, type[Method]] = {"zero_shot": ZeroShot, "dpe": DPE, "dance": Dance}
+METHODS: dict[str, type[Method]] = {
+    "zero_shot": ZeroShot,
+    "dpe": DPE,
+    "dance": Dance,
+    "dlae": DLAE,
+    "tda": TDA,
+    "bca": BCA,
+    "reta": ReTA,
+    "mcp": MCP,
+    "mcp_plus": MCPPlus,
+}
 
 
 @dataclass(frozen=True)

@@ -3,25 +3,35 @@
 import math
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
+
+from dance_lightning.methods.parts.device import scalar
 
 LOGIT_SCALE = 100.0
 
 
 def text_logits(features: Tensor, text: Tensor) -> Tensor:
     """z = 100·W f. ``features`` is ``[d]`` or ``[V, d]`` and ``text`` is ``[C, d]``; gives ``[C]`` or ``[V, C]``."""
-    return LOGIT_SCALE * (features @ text.T)
+    return F.linear(features, text) * scalar(LOGIT_SCALE)
 
 
 def affinity(similarity: Tensor, alpha: float, beta: float) -> Tensor:
     """g(s) = α·exp(−β(1 − s)), element by element."""
-    return alpha * torch.exp(beta * (similarity - 1))
+    return torch.add(scalar(-beta), similarity, alpha=beta).exp() * scalar(alpha)
 
 
 def entropy(logits: Tensor) -> Tensor:
     """H(z): the entropy in nats of the softmax over the last axis."""
     log_p = logits.log_softmax(-1)
-    return -(log_p.exp() * log_p).sum(-1)
+    return -torch.linalg.vecdot(log_p.exp(), log_p)
+
+
+def entropy_gradient(logits: Tensor) -> Tensor:
+    """∂H/∂z = −p·(log p + H), for ``[C]`` logits."""
+    log_p = logits.log_softmax(0)
+    p = log_p.exp()
+    return p * (p.dot(log_p) - log_p)
 
 
 def scaled_entropy(logits: Tensor) -> Tensor:
@@ -30,9 +40,14 @@ def scaled_entropy(logits: Tensor) -> Tensor:
     >>> scaled_entropy(torch.zeros(10))
     tensor(0.6931)
     """
-    return entropy(logits) / math.log2(logits.shape[-1])
+    return entropy(logits) / scalar(math.log2(logits.shape[-1]))
 
 
 def mean_prediction(logits: Tensor) -> Tensor:
     """``[V, C]`` to the ``[C]`` logits whose softmax is the mean of the views' softmaxes."""
     return logits.log_softmax(-1).logsumexp(0)
+
+
+def as_logits(weights: Tensor) -> Tensor:
+    """The finite logits whose softmax is proportional to ``[C]`` weights, for a method that predicts probabilities."""
+    return weights.clamp_min(torch.finfo(weights.dtype).tiny).log()

@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor, nn
 
+from dance_lightning.methods.parts.device import may_hold, scalar
+
 EMPTY = -1
 
 
 class ClassQueues(nn.Module):
-    """Each class keeps the K features of highest score. A stored score never changes.
+    """Each class keeps the K features of highest score. A ``label`` is what `best_class` gives.
 
     Attributes:
         features: ``[C, K, d]``, zero in empty slots.
-        scores: ``[C, K]``, −∞ in empty slots.
+        scores: ``[C, K]``, −∞ in empty slots. Slots fill from the first.
         stamps: ``[C, K]``, how many samples came before each feature; −1 in empty slots.
         prototypes: ``[C, d]``, the mean of each queue, not normalised; zero for an empty queue.
     """
@@ -21,28 +23,32 @@ class ClassQueues(nn.Module):
     stamps: Tensor
     prototypes: Tensor
 
-    def __init__(self, classes: int, capacity: int, dim: int, device: torch.device | None = None) -> None:
+    def __init__(self, text: Tensor, capacity: int) -> None:
+        """Empty queues for the classes of ``[C, d]`` text, on its device."""
         super().__init__()
-        self.register_buffer("features", torch.zeros(classes, capacity, dim, device=device))
-        self.register_buffer("scores", torch.full((classes, capacity), -torch.inf, device=device))
-        self.register_buffer("stamps", torch.full((classes, capacity), EMPTY, device=device))
-        self.register_buffer("prototypes", torch.zeros(classes, dim, device=device))
+        classes, dim = text.shape
+        self.register_buffer("features", text.new_zeros(classes, capacity, dim))
+        self.register_buffer("scores", text.new_full((classes, capacity), -torch.inf))
+        self.register_buffer("stamps", text.new_full((classes, capacity), EMPTY, dtype=torch.long))
+        self.register_buffer("prototypes", torch.zeros_like(text))
 
-    def push(self, label: int, feature: Tensor, score: Tensor, stamp: Tensor) -> bool:
-        """Put a ``[d]`` feature in the lowest-scoring slot if it scores strictly higher. Says whether it did."""
-        lowest, slot = self.scores[label].min(0)
-        if not score > lowest:
-            return False
-        self.features[label, slot] = feature
-        self.scores[label, slot] = score
-        self.stamps[label, slot] = stamp
-        self.prototypes[label] = self.members(label).mean(0)
-        return True
+    def push(self, label: Tensor, feature: Tensor, score: Tensor, stamp: Tensor) -> Tensor:
+        """Put a ``[d]`` feature in the lowest-scoring slot if it scores strictly higher. Says whether it did.
 
-    def members(self, label: int) -> Tensor:
-        """The ``[n, d]`` features in one queue, with n ≤ K."""
-        return self.features[label, self.stamps[label] != EMPTY]
+        A score of −∞ never enters, which is how a caller makes the offer conditional.
+        """
+        lowest, slot = self.scores[label].min(-1)
+        admitted = score > lowest
+        if may_hold(admitted):
+            for store, value in ((self.features, feature), (self.scores, score), (self.stamps, stamp)):
+                store[label, slot] = value.where(admitted, store[label, slot])
+            self.prototypes[label] = self.features[label].sum(-2) / self.filled(label).sum().clamp_min(1)
+        return admitted
 
-    def cached_classes(self) -> Tensor:
-        """The ``[N]`` classes whose queue is not empty, in rising order. Slot 0 is the first to fill."""
-        return (self.stamps[:, 0] != EMPTY).nonzero()[:, 0]
+    def filled(self, label: Tensor) -> Tensor:
+        """Which of the K slots of one queue hold a feature."""
+        return self.scores[label] > scalar(-torch.inf)
+
+    def cached(self) -> Tensor:
+        """``[C]``: 1 for a class whose queue is not empty, else 0."""
+        return (self.scores.select(1, 0) > scalar(-torch.inf)).float()

@@ -1,20 +1,37 @@
 """View selection: from the views of a sample to the one summary that the cache and the loss see."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from dance_lightning.methods.parts.logits import entropy, mean_prediction, scaled_entropy
+from dance_lightning.methods.parts.device import best_class
+from dance_lightning.methods.parts.logits import entropy, mean_prediction, scaled_entropy, text_logits
 
 
-class Summary(NamedTuple):
-    feature: Tensor  # [d], not renormalised
-    logits: Tensor  # [C]
-    entropy: Tensor  # scalar Ĥ
+@dataclass
+class Summary:
+    """A sample as one feature."""
 
-    @property
-    def label(self) -> int:
-        return int(self.logits.argmax())
+    feature: Tensor  # [d] f, not renormalised
+    logits: Tensor  # [C] z = 100·W f, times the factor
+    belief: Tensor  # [C] the logits of p, which differ from z when p is a mean over views
+    own_entropy: Tensor | None = None  # for a method that judges the sample by something other than Ĥ(p)
+    factor: Tensor | float = 1.0  # [C] if DLAE has adjusted the logits
+    unadjusted_label: Tensor | None = None  # and then the label before it did
+    label: Tensor = field(init=False)  # ŷ
+
+    def __post_init__(self) -> None:
+        self.label = best_class(self.logits)
+
+    def logits_under(self, text: Tensor) -> Tensor:
+        """z as a function of the ``[C, d]`` text, for a loss. The factor is a constant."""
+        return self.factor * text_logits(self.feature, text)
+
+    def probabilities(self) -> Tensor:
+        return self.belief.softmax(0)
+
+    def entropy(self) -> Tensor:
+        return scaled_entropy(self.belief) if self.own_entropy is None else self.own_entropy
 
 
 def best_tenth(scores: Tensor) -> Tensor:
@@ -22,12 +39,18 @@ def best_tenth(scores: Tensor) -> Tensor:
     return scores.argsort(descending=True, stable=True)[: max(1, len(scores) // 10)]
 
 
+def confident_rows(logits: Tensor) -> Tensor:
+    """The tenth of the rows of ``[V, C]`` logits that have the lowest entropy."""
+    return logits[best_tenth(-entropy(logits))]
+
+
 def plain_summary(views: Tensor, logits: Tensor) -> Summary:
     """View 0 alone. Every selection rule comes to this when there is one view."""
-    return Summary(views[0], logits[0], scaled_entropy(logits[0]))
+    first = logits[0]
+    return Summary(views[0], first, first)
 
 
 def pooled_summary(views: Tensor, logits: Tensor) -> Summary:
-    """The mean of the most confident views, with the entropy of their mean prediction. ``[V, d]``, ``[V, C]``."""
+    """The mean of the most confident views, whose p is their mean prediction. ``[V, d]``, ``[V, C]``."""
     kept = best_tenth(-entropy(logits))
-    return Summary(views[kept].mean(0), logits[kept].mean(0), scaled_entropy(mean_prediction(logits[kept])))
+    return Summary(views[kept].mean(0), logits[kept].mean(0), mean_prediction(logits[kept]))

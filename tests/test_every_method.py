@@ -1,0 +1,128 @@
+"""What every registered method must do. That none sees a label is in ``test_honesty``."""
+
+import contextlib
+from unittest import mock
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from dance_lightning import InputError, create_method, state
+from dance_lightning.methods import METHODS
+from dance_lightning.methods.graph import GraphedStep
+from dance_lightning.methods.parts import device
+from tests.support import synthetic_stream
+from tests.test_equations import logits_of
+
+TEXT, STREAM = synthetic_stream(samples=30, views=20, seed=15)
+PLUGGED = [f"{name}+dlae" for name in ("dance", "reta", "mcp_plus")]
+FIXED_SHAPES = ["zero_shot", "dpe", "dance", "dlae", "dance+dlae", "tda", "bca", "mcp", "mcp_plus", "mcp_plus+dlae"]
+
+
+def build(name, text=TEXT):
+    name, _, plugged = name.partition("+")
+    settings = {"dla": True, "cgec": True} if plugged else {}
+    settings |= {"capacity": 2} if "capacity" in METHODS[name].settings_type.model_fields else {}  # so queues fill
+    return create_method(name, text, dataset="dtd", **settings)
+
+
+every_method = pytest.mark.parametrize("name", [*METHODS, *PLUGGED])
+
+
+@every_method
+def test_it_is_deterministic_and_later_samples_change_no_earlier_output(name):
+    method, other = build(name), build(name)
+    outputs = [method.step(views) for views in STREAM]  # read only after the later steps
+    torch.manual_seed(1)
+    assert all(torch.equal(outputs[index].logits, other.step(STREAM[index]).logits) for index in range(15))
+
+
+@every_method
+def test_a_saved_state_continues_the_stream(name, tmp_path):
+    unbroken, resumed = build(name), build(name)
+    origin = state.Origin(["a"], "", "", name, "", {})
+    logits_of(unbroken, STREAM[:20])
+    state.save_state(tmp_path / "state", unbroken, origin)
+    resumed.load_state_dict(state.read_state(tmp_path / "state", origin))
+    assert torch.equal(logits_of(resumed, STREAM[20:]), logits_of(unbroken, STREAM[20:]))
+
+
+@every_method
+def test_it_stays_finite_on_extreme_streams(name):
+    text = torch.eye(8)[[0, 1, 1]]  # two classes share a name
+    certain, opposite, undecided, unrelated = text[0], -text[0], text[0] + text[1], torch.eye(8)[7]
+    method = build(name, text)
+    for feature in [certain, opposite, undecided, unrelated] * 3:
+        for views in (1, 20):
+            logits = method.step(feature.repeat(views, 1)).logits
+            assert logits.shape == (3,)
+            assert logits.isfinite().all()
+    assert not any(buffer.isnan().any() for buffer in method.buffers())
+
+
+@every_method
+@pytest.mark.parametrize("mode", [torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_the_callers_mode_changes_nothing_and_its_tensors_stay(name, mode):
+    with mode():
+        text, stream = TEXT.clone(), STREAM[:8].clone()
+        logits = logits_of(build(name, text), stream)
+    assert torch.equal(logits, logits_of(build(name), STREAM[:8]))
+    assert torch.equal(text, TEXT)
+    assert torch.equal(stream, STREAM[:8])
+
+
+@pytest.mark.parametrize("name", FIXED_SHAPES)
+def test_the_step_reads_no_value_back(name):
+    """Meta tensors have shapes and no values, so a branch on one, or a shape that depends on one, is an error."""
+    method = build(name).to("meta")
+    for views in (STREAM[0], STREAM[0, :1]):
+        assert method.step(views).logits.shape == (len(TEXT),)
+
+
+@pytest.mark.parametrize("name", ["reta", "reta+dlae"])
+def test_masks_give_what_the_cpus_shortcuts_give(name):
+    """The test below covers the other methods."""
+    with mock.patch.object(device, "reads_freely", return_value=False):
+        masked = logits_of(build(name), STREAM)
+    torch.testing.assert_close(masked, logits_of(build(name), STREAM), rtol=0, atol=1e-3)
+
+
+class Tape(TorchDispatchMode):
+    """What a CUDA graph is: the recorded kernels, run again on the same memory with no Python in between."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, kernel, types, args=(), kwargs=None):
+        result = kernel(*args, **kwargs or {})
+        if torch.Tag.inplace_view not in kernel.tags:  # these launch nothing, and change a shape that is noted here
+            self.calls.append((kernel, *tree_map_only(torch.Tensor, torch.detach, (args, kwargs or {}, result))))
+        return result
+
+    def replay(self):
+        for kernel, args, kwargs, recorded in self.calls:
+            for old, new in zip(tree_leaves(recorded), tree_leaves(kernel(*args, **kwargs)), strict=True):
+                if torch.is_tensor(old) and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
+@pytest.mark.parametrize("name", FIXED_SHAPES)
+def test_a_recorded_step_replays_the_stream(name):
+    idle = dict.fromkeys(["device", "synchronize", "stream", "Stream"], lambda *_: contextlib.nullcontext())
+    with (
+        mock.patch.multiple(torch.cuda, CUDAGraph=Tape, graph=lambda tape: tape, **idle),
+        mock.patch.object(device, "reads_freely", return_value=False),
+    ):
+        step = GraphedStep(build(name), views=20)
+    replayed = torch.stack([output.logits for output in list(map(step, STREAM))])
+    torch.testing.assert_close(replayed, logits_of(build(name), STREAM), rtol=0, atol=1e-3)
+    with pytest.raises(InputError, match="recorded for 20 views"):
+        step(STREAM[0, :1])
+
+
+def test_the_step_compiles_as_one_graph():
+    method = build("dance+dlae")
+    method.compile(fullgraph=True, backend="eager")
+    torch.testing.assert_close(logits_of(method, STREAM), logits_of(build("dance+dlae"), STREAM), rtol=0, atol=1e-3)
