@@ -2,10 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint
+EXHIBITS = table1 table2 table3 table4 table5 figure1 figure4 figure5 figure6 figure7
+DATA ?= data
+DANCE ?= $(BIN)/python -m dance_lightning
+
+.PHONY: demo test lint paper $(EXHIBITS)
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m dance_lightning test --config configs/demo.yaml
+
+# The DANCE paper's tables and figures, as in: make table4 DATA=/datasets ARGS="--trainer.devices 8"
+paper: $(EXHIBITS)
+
+$(EXHIBITS): $(if $(filter file,$(origin DANCE)),$(VENV)/.installed)
+	$(DANCE) paper $@ --data.root "$(DATA)" $(ARGS)
 
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest

@@ -1,5 +1,6 @@
 """The LightningDataModule: which images, in which order, with which views and prompts."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, Wording, templat
 from dance_lightning.data import demo, folders, streams
 from dance_lightning.data.benchmarks import BENCHMARKS
 from dance_lightning.data.corruptions import CORRUPTIONS
+from dance_lightning.data.download import is_present
 from dance_lightning.data.features import Batch, FeatureBatches
 from dance_lightning.data.layouts import read_benchmark
 from dance_lightning.data.samples import ImageSet, Sample
@@ -24,6 +26,8 @@ from dance_lightning.methods import Inputs
 from dance_lightning.names import check_class_count, read_classes
 from dance_lightning.ranks import Ranks, ShareOfEachBatch
 from dance_lightning.store import FeatureStore, cache_folder
+
+logger = logging.getLogger(__name__)
 
 OWN_IMAGES = ("folder", "domains")
 DEFAULT_ROOT = "data"
@@ -49,7 +53,8 @@ class StreamDataModule(LightningDataModule):
         name: A benchmark such as dtd or imagenet_a, demo, or your own images: folder (class/image) or domains
             (domain/class/image).
         root: The folder of benchmarks in CoOp's layout (default: data), or the folder of your own images.
-        split: Of a benchmark: test, or val for choosing settings.
+        split: Of a benchmark: test, or val for choosing settings. tuning is val if there is one, else test, marked.
+        tuned_on_test: Marks the results as those of settings that were chosen on test images. Sweeps set it.
         classes: For your own images: the class names, or a file with one on each line. predict needs them.
         domains: With name domains: which ones, in which order. Default: all, by name.
         templates: Sentences with {} for the class name, or seven or eighty for CLIP's. Default: the method's preset.
@@ -63,6 +68,7 @@ class StreamDataModule(LightningDataModule):
         concentration: Of a correlated order. Smaller gives longer runs.
         keep_classes: Stream only this many classes, chosen by the seed. The classifier keeps them all.
         corruption: noise, blur, contrast, jpeg or pixelate, rising from none to severe along the stream.
+        subset: Stream only this many images, the same in every order: those that come first under seed 1.
         limit: Take only the first samples of the order.
         skip_unreadable: Pass over images that cannot be read and count them in the results, rather than stop.
         workers: Processes that read images and draw views. Default: none on a CPU or with all features stored.
@@ -74,6 +80,7 @@ class StreamDataModule(LightningDataModule):
     name: str = "folder"
     root: str | None = None
     split: str = "test"
+    tuned_on_test: bool = False
     classes: list[str] | str | None = None
     domains: list[str] | None = None
     templates: list[str] | str | None = None
@@ -86,6 +93,7 @@ class StreamDataModule(LightningDataModule):
     concentration: float = 0.1
     keep_classes: int | None = None
     corruption: str | None = None
+    subset: int | None = None
     limit: int | None = None
     skip_unreadable: bool = False
     workers: int | None = None
@@ -98,16 +106,18 @@ class StreamDataModule(LightningDataModule):
         for choice in ("name", "split", "recipe", "order", "corruption"):
             if (value := getattr(self, choice)) is not None:
                 setattr(self, choice, value.strip().lower().replace("-", "_"))
-        self._check()
         self.benchmark = BENCHMARKS.get(self.name)
+        self.splits = list(self.benchmark.sizes) if self.benchmark else ["test"]
+        if self.split == "tuning":
+            self.split = "val" if "val" in self.splits else "test"
+            self.tuned_on_test |= self.split == "test"
+        self._check()
         self.store = FeatureStore(self.cache_dir)
         self._loader: DataLoader[Batch] | None = None
 
     def _check(self) -> None:
         check_choice("dataset", self.name, [*BENCHMARKS, "demo", *OWN_IMAGES])
-        check_choice(
-            f"split of {self.name}", self.split, BENCHMARKS[self.name].sizes if self.name in BENCHMARKS else ["test"]
-        )
+        check_choice(f"split of {self.name}", self.split, self.splits)
         if self.order is not None:
             check_choice("order", self.order, streams.ORDERS)
         if self.corruption is not None:
@@ -116,7 +126,7 @@ class StreamDataModule(LightningDataModule):
         check_range("concentration", self.concentration, 0.001, 1000)
         check_range("seed", self.seed, 0, MAX_SEED)
         check_range("workers", self.workers, 0)
-        for count in ("keep_classes", "limit", "batch_size"):
+        for count in ("keep_classes", "subset", "limit", "batch_size"):
             check_range(count, getattr(self, count), 1)
         if self.name in OWN_IMAGES and self.root is None:
             raise InputError(
@@ -135,6 +145,7 @@ class StreamDataModule(LightningDataModule):
         return {
             "name": self.name,
             "split": self.split,
+            "tuned_on_test": self.tuned_on_test,
             "order": self.order or ("listed" if self._unlabelled(stage) else "shuffled"),
             "templates": template_list(usual if self.templates is None else self.templates),
             "prompts": str(self.prompts or (preset.prompts if self.benchmark and not self.context else "templates")),
@@ -155,6 +166,20 @@ class StreamDataModule(LightningDataModule):
         samples = self._arrange(images.samples, settings["order"])
         images.check_files(samples)
         return Stream(images, samples, wording, settings["views"], settings["recipe"])
+
+    def is_present(self) -> bool:
+        """Whether a benchmark's images of this split are on this machine. It downloads none."""
+        if not self.benchmark:
+            return True
+        if not is_present(self.benchmark.folder(self._root) / self.benchmark.images):
+            return False
+        try:
+            images = self._read_images("test")
+            images.check_files(images.samples)
+        except InputError as error:
+            logger.warning(error)
+            return False
+        return True
 
     def connect(self, stream: Stream, encoder: Encoder, ranks: Ranks) -> int:
         """Make the loader for this encoder. Returns an estimate of the views that are not stored yet."""
@@ -220,6 +245,8 @@ class StreamDataModule(LightningDataModule):
         if samples[0].label is None and (self.keep_classes or order == "correlated"):
             raise InputError("A correlated order and --data.keep_classes need labels, which these images lack.")
         rng = np.random.default_rng(self.seed)
+        if self.subset:
+            samples = streams.fixed_subset(samples, self.subset)
         if self.keep_classes:
             samples = streams.keep_some_classes(samples, self.keep_classes, rng)
         samples = streams.arrange(samples, order, self.concentration, rng)[: self.limit]

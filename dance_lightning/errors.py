@@ -12,6 +12,15 @@ class RankLost(RuntimeError):
     """Another process of a run on several devices has stopped."""
 
 
+class RunsFailed(RuntimeError):
+    """Some runs of a benchmark or a sweep failed, and the others finished."""
+
+    def __init__(self, failures: Sequence[str]) -> None:
+        super().__init__(
+            "\n  ".join(["These runs failed. The same command tries them again, and no others.", *failures])
+        )
+
+
 def check_range(name: str, value: float | None, low: float, high: float = float("inf")) -> None:
     """Refuse a number outside ``[low, high]``. ``None`` means "not given" and passes."""
     if value is not None and not low <= value <= high:

@@ -60,6 +60,7 @@ class AdaptationModule(LightningModule):
         runtime: str = "exact",
     ) -> None:
         super().__init__()
+        self.save_hyperparameters(logger=False)
         self.runtime = check_runtime(runtime)
         self.choice, self.backbone, self.pretrained, self.quick_gelu = method, backbone, pretrained, quick_gelu
         self.state_file = state
@@ -73,7 +74,7 @@ class AdaptationModule(LightningModule):
         """Fetch and check every input, before any model loads. ``setup`` does this unless it was just done."""
         self.seconds: dict[str, float] = defaultdict(float)
         with self._timed("preparing"):
-            self.data, self.plan = data, self.plan_for(data)
+            self.data, self.stage, self.plan = data, stage, self.plan_for(data)
             self.stream = stream = data.open(self.plan.inputs, stage)
             self.weights = find_weights(self.backbone, self.pretrained, self.quick_gelu)
             views = {"views": stream.views, "recipe": stream.recipe, "view_seed": data.view_seed}

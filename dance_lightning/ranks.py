@@ -45,7 +45,9 @@ class Ranks:
             try:
                 dist.all_gather_object(values, value, group=_patient_group())
             except RuntimeError as error:
-                raise RankLost(f"Rank {self.rank} lost touch with another rank ({error})") from error
+                raise RankLost(
+                    f"Rank {self.rank} lost touch with another. Start the same command again: finished work is kept."
+                ) from error
         return values
 
     def wait(self) -> None:

@@ -1,10 +1,11 @@
-# DANCE's three components in every combination (the paper's Table 3), on val and over three stream orders.
+# DANCE's three components in every combination (the paper's Table 3).
 name: dance-ablation
+program: dance_lightning
 method: grid
 metric: {name: accuracy, goal: maximize}
-command: ["${env}", "${interpreter}", -m, dance_lightning, test, --config, configs/dtd.yaml, --config, "${args_json}"]
+command: ["${env}", "${interpreter}", -m, "${program}", test, --config, configs/dtd.yaml, --config, "${args_json}"]
 parameters:
-  data.split: {value: val}
+  data.split: {value: tuning}
   seed_everything: {values: [1, 2, 3]}
   model.method.stable_views: {values: [true, false]}
   model.method.diverse_admission: {values: [true, false]}

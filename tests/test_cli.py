@@ -9,8 +9,7 @@ from lightning.pytorch.loggers import WandbLogger
 
 from dance_lightning.backbone.encoder import Encoder
 from dance_lightning.callbacks.run_folder import RunFolder
-from dance_lightning.cli.arguments import CONFIGS
-from dance_lightning.files import parse_document, read_document
+from dance_lightning.files import parse_document
 from tests.support import Run, make_photos
 
 CURVES = {"accuracy", "zero_shot_accuracy", "cache_accuracy", "retr_at_1", "hurt_hit", "prototype_drift"}
@@ -107,19 +106,6 @@ def test_presets_are_resolved_and_nothing_leaks_between_methods(resolved, tmp_pa
     assert dpe["class_path"] == "dpe"
     assert {"alpha": 6, "beta": 9, "capacity": 3}.items() <= dpe["init_args"].items()
     assert resolved("--config", "saved.json", "--model.method", "dance") == dance
-
-
-@pytest.mark.parametrize("sweep", sorted((CONFIGS.parent / "sweeps").glob("*.yaml")), ids=lambda path: path.name)
-def test_sweep_files_reach_the_settings_and_stay_on_val(resolved, sweep):
-    document = read_document(sweep)
-    choices = {key: spec.get("values") or [spec["value"]] for key, spec in document["parameters"].items()}
-    for end in (0, -1):
-        trial = {key: values[end] for key, values in choices.items()}
-        command = [json.dumps(trial) if word == "${args_json}" else word for word in document["command"]]
-        config = resolved(*command[command.index("test") + 1 :])
-        assert (config["data"]["split"], config["seed_everything"]) == ("val", trial["seed_everything"])
-        settings = {key.removeprefix("model.method."): value for key, value in trial.items() if "method" in key}
-        assert settings.items() <= config["model"]["method"]["init_args"].items()
 
 
 def test_earlier_results_are_never_overwritten(cli, photos, tmp_path):

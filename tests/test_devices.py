@@ -4,9 +4,11 @@ import os
 import signal
 import subprocess
 from pathlib import Path
+from unittest import mock
 
 from lightning.fabric.plugins.environments.lightning import find_free_network_port
 
+from dance_lightning.cli.jobs import Job
 from dance_lightning.methods.dance import Dance
 from tests.support import Run
 
@@ -18,6 +20,11 @@ class KillsItsRank(Dance):
         if self.seen == 10:
             os.kill(os.getpid(), signal.SIGKILL)
         return super().adapt(views)
+
+
+class Fails(Dance):
+    def adapt(self, views):
+        raise RuntimeError("out of memory")
 
 
 def two_nodes(command):
@@ -58,6 +65,25 @@ def test_a_killed_rank_stops_the_run_and_two_devices_finish_it_as_one_would(cli,
     assert shared.rows == alone.rows
     assert shared.results["curves"] == alone.results["curves"]
     assert shared.classes == cli("test", *arguments, "--cache_dir", "fresh").classes
+
+
+def test_a_benchmark_deals_its_runs_names_those_that_fail_and_resumes(cli, photos, tmp_path):
+    arguments = ["--data.root", photos, "--data.views", 2, "--seeds", 1, 2, "--output", "grid", "--methods", "dpe"]
+    statuses, errors = two_nodes(cli.process("benchmark", "--trainer.logger=true", *arguments, f"{__name__}.Fails"))
+    assert statuses == [1, 0]
+    assert errors[0].partition("These runs failed")[2].count("RuntimeError: out of memory") == 2
+
+    runs = [Run(folder) for folder in sorted(tmp_path.glob("grid/*_dpe_*"))]
+    for seed, (run, said) in enumerate(zip(runs, errors, strict=True), 1):
+        assert f"{run.folder.name}: accuracy" in said
+        assert b"prototype_drift" in next(run.folder.glob("wandb/offline-run-*/*.wandb")).read_bytes()
+        alone = cli("test", *arguments[:4], "--model.method", "dpe", "--seed_everything", seed)
+        assert (run.rows, run.encoded) == (alone.rows, 0)
+
+    with mock.patch.object(Job, "run", autospec=True, side_effect=Job.run) as started:
+        assert cli.call("benchmark", *cli.usual, *arguments, "zero_shot")[0] == 0
+    assert [call.args[0].options["model.method"] for call in started.call_args_list] == ["zero_shot"] * 2
+    assert (tmp_path / "grid/summary.md").read_text().count("| folder |") == 2
 
 
 def test_torchrun_must_agree_with_the_trainer(cli, photos, monkeypatch):

@@ -10,6 +10,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
 from dance_lightning.errors import InputError
+from dance_lightning.marks import TUNED
 
 logger = logging.getLogger(__name__)
 
@@ -33,15 +34,18 @@ class CurveLogger(Callback):
                 "gain": round(scores["accuracy"] - scores["zero_shot_accuracy"], 4),
                 "samples": len(pl_module.scoreboard.records),
                 "skipped": len(pl_module.scoreboard.skipped),
+                "tuned_on_test": pl_module.data.tuned_on_test,
                 "split_hash": pl_module.stream.images.split_hash(),
                 "published_split": pl_module.stream.images.published,
             }
             for target in trainer.loggers:
                 if isinstance(target, WandbLogger):
                     target.experiment.summary.update(summary)
+                    if summary["tuned_on_test"]:
+                        target.experiment.tags = (*(target.experiment.tags or ()), TUNED)
 
 
-def wandb_logger(folder: str | Path, **arguments: Any) -> WandbLogger:
+def wandb_logger(folder: str | Path, silent: bool = False, **arguments: Any) -> WandbLogger:
     """Start a W&B run, and never prompt. With no working login it is written to ``folder``, for ``wandb sync``.
 
     ``arguments`` go to ``wandb.init``.
@@ -50,7 +54,7 @@ def wandb_logger(folder: str | Path, **arguments: Any) -> WandbLogger:
     if wandb.setup().settings.mode == "online" and not _logged_in():
         arguments["mode"] = "offline"
     try:
-        run = wandb.init(dir=folder, settings=wandb.Settings(quiet=True, console="off"), **arguments)
+        run = wandb.init(dir=folder, settings=wandb.Settings(quiet=True, silent=silent, console="off"), **arguments)
     except wandb.Error as error:
         raise InputError(f"W&B cannot start the run: {error}\nCorrect that, or set WANDB_MODE=offline.") from error
     run.define_metric("*", step_metric="samples")

@@ -9,6 +9,8 @@ from lightning import Trainer
 from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
+from dance_lightning.marks import marked_if
+
 logger = logging.getLogger(__name__)
 
 SAMPLES_TO_JUDGE_CHANCE = 200
@@ -71,7 +73,7 @@ def summary_table(results: dict[str, Any], by_segment: bool) -> str:
     """Zero-shot accuracy, adapted accuracy and gain in percent, for the whole stream and optionally its segments."""
     rows = [
         *(results["segments"] if by_segment else []),
-        {**results, "name": "all" if by_segment else results["dataset"]},
+        {**results, "name": marked_if(results["tuned_on_test"], "all" if by_segment else results["dataset"])},
     ]
     width = max(len(row["name"]) for row in rows)
     lines = [f"{'':{width}}  {'samples':>8}  {'zero-shot':>9}  {'adapted':>8}  {'gain':>7}"]

@@ -1,17 +1,18 @@
 """The content of ``results.json`` and ``predictions.csv``."""
 
-import csv
-import io
 import platform
 from importlib import metadata
 from typing import Any
 
 import torch
 
+from dance_lightning.files import digest
+from dance_lightning.marks import FORMAT_VERSION
 from dance_lightning.module import AdaptationModule
+from dance_lightning.protocol import changed_options, file_contents, run_options
 from dance_lightning.scoreboard import SCORES
+from dance_lightning.spreadsheet import csv_text
 
-FORMAT_VERSION = 1
 PACKAGES = ("dance-lightning", "torch", "lightning", "open_clip_torch", "torchmetrics", "pillow", "numpy")
 COLUMNS = (
     *("path", "label", "prediction", "confidence"),
@@ -25,6 +26,9 @@ def collect_results(module: AdaptationModule, stream_seconds: float) -> dict[str
     notes = list(images.notes)
     if board.skipped:
         notes.append(f"Skipped {len(board.skipped):,} unreadable images; results.json lists them.")
+    if module.data.tuned_on_test:
+        notes.append("Tuned on test: settings were chosen by their score on test images, so expect less elsewhere.")
+    options = run_options(module, module.data, module.stage)
     return {
         "format_version": FORMAT_VERSION,
         "dataset": module.data.name,
@@ -35,6 +39,7 @@ def collect_results(module: AdaptationModule, stream_seconds: float) -> dict[str
         "skipped": len(board.skipped),
         **{name: scores.get(name) for name in SCORES},
         "gain": round(scores["accuracy"] - scores["zero_shot_accuracy"], 4) if scores else None,
+        "tuned_on_test": module.data.tuned_on_test,
         "notes": notes,
         "split": module.data.split,
         "split_size": len(images.samples),
@@ -46,6 +51,11 @@ def collect_results(module: AdaptationModule, stream_seconds: float) -> dict[str
         "recipe": module.stream.recipe,
         "seed": module.data.seed,
         "settings": module.plan.config()["init_args"],
+        "options": options,
+        "changed_options": changed_options(module, module.data, module.stage),
+        "file_contents": file_contents(options),
+        "prompts_hash": module.origin.prompts,
+        "images_hash": digest(sorted(record.sample.path for record in board.records)),
         "weights": {"pretrained": weights.pretrained, "quick_gelu": weights.quick_gelu, "digest": weights.content},
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}},
@@ -64,25 +74,13 @@ def collect_results(module: AdaptationModule, stream_seconds: float) -> dict[str
 
 def predictions_csv(module: AdaptationModule) -> str:
     """One row for each sample, in stream order. Classes are indices, since names can repeat; the names follow."""
-    names = [as_text(name) for name in module.stream.images.classnames]
-    file = io.StringIO()
-    writer = csv.writer(file)
-    writer.writerow(COLUMNS)
+    names, rows = module.stream.images.classnames, []
     for record in module.scoreboard.records:
         sample, label_name = record.sample, "" if record.sample.label is None else names[record.sample.label]
         numbers = (sample.label, record.prediction, f"{record.confidence:.6f}")
-        rest = (label_name, names[record.prediction], record.zero_shot_prediction, as_text(sample.segment))
-        writer.writerow((as_text(sample.path), *numbers, *rest))
-    return file.getvalue()
-
-
-def as_text(cell: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula.
-
-    >>> as_text("=1+1"), as_text("cat")
-    ("'=1+1", 'cat')
-    """
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) or cell.startswith(("\t", "\r")) else cell
+        rest = (label_name, names[record.prediction], record.zero_shot_prediction, sample.segment)
+        rows.append((sample.path, *numbers, *rest))
+    return csv_text([COLUMNS, *rows])
 
 
 def _version(package: str) -> str | None:

@@ -13,9 +13,10 @@ from dance_lightning.callbacks.report import render_report
 from dance_lightning.callbacks.results import collect_results, predictions_csv
 from dance_lightning.errors import InputError
 from dance_lightning.files import write_atomically
+from dance_lightning.marks import UNFINISHED
 
 RUNS = Path("runs")
-UNFINISHED, LOCK = ".unfinished", ".lock"
+LOCK = ".lock"
 
 
 class RunFolder(Callback):

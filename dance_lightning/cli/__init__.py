@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import importlib
 import io
 import logging
 import sys
@@ -10,12 +11,16 @@ from contextlib import contextmanager
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from dance_lightning.errors import InputError, RankLost
+from dance_lightning.errors import InputError, RankLost, RunsFailed
 
 COMMANDS = {
     "test": "Adapt to a labelled stream and score it.",
     "predict": "Classify a folder of unlabelled images, adapting along the way.",
     "prepare": "Download the data, prompts and weights of a run ahead of time.",
+    "sweep": "Run a W&B sweep file on this machine, and write the best config.",
+    "benchmark": "Run datasets × backbones × methods × stream orders, on one device or many.",
+    "report": "Turn run folders into Markdown, CSV, LaTeX and HTML tables.",
+    "paper": "Regenerate a table or a figure of the DANCE paper from the datasets that are present.",
     "cache": "Show the size of the feature store, or clear it.",
 }
 SYSTEM_ERROR, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -41,8 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return BAD_INPUT
-    except RankLost as error:
-        print(f"error: {error}. Start the same command again: finished work is kept.", file=sys.stderr)
+    except (RankLost, RunsFailed) as error:
+        print(f"error: {error}", file=sys.stderr)
         return SYSTEM_ERROR
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -59,10 +64,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(command: str, arguments: list[str]) -> None:
     # These imports take seconds, so a config that cannot be read is reported before them.
-    if command == "cache":
-        from dance_lightning.cli.cache import cache
-
-        return cache(arguments, COMMANDS[command])
+    if command not in ("test", "predict", "prepare"):
+        return getattr(importlib.import_module(f"{__name__}.{command}"), command)(arguments, COMMANDS[command])
 
     from dance_lightning.cli.arguments import expand_arguments
 

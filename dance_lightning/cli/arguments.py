@@ -4,6 +4,7 @@ jsonargparse fills in a class's defaults, which hides what the user gave from th
 the same name over to another class. So the method's settings are gathered here, and reach it as one argument.
 """
 
+import argparse
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,36 @@ CONFIG_FLAGS = ("--config", "-c")
 SECTIONS = ("model", "data", "trainer")
 PACKAGE = Path(__file__).parents[1]
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"  # wheel or checkout
+
+
+def command_parser(command: str, description: str, passes_on: bool = False) -> argparse.ArgumentParser:
+    epilog = "Any other option is one of `test`, and applies to every run." if passes_on else None
+    return argparse.ArgumentParser(f"dance-lightning {command}", None, description, epilog, allow_abbrev=False)
+
+
+def parse_own(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> tuple[argparse.Namespace, list[str]]:
+    """A command's own options, and those for ``test``, whose values ``parse_known_args`` would take for its own."""
+    own: list[str] = []
+    passed: list[str] = []
+    value_follows = False
+    for token in arguments:
+        is_flag = token.startswith("--") or token in ("-c", "-h")
+        foreign = token.partition("=")[0] not in parser._option_string_actions if is_flag else value_follows
+        (passed if foreign else own).append(token)
+        value_follows = foreign and is_flag and "=" not in token
+    return parser.parse_args(own), passed
+
+
+def find_packaged(name: str, folder: str) -> Path:
+    """The user's file, or else the one of that name among the package's configs or sweeps."""
+    path = Path(name).expanduser()
+    packaged = CONFIGS.with_name(folder) / f"{path.name.removesuffix('.yaml')}.yaml"
+    if not path.is_file() and path.parent in (Path(), Path(folder)) and packaged.is_file():
+        return packaged
+    if not path.exists():
+        names = first_few(sorted(file.name for file in packaged.parent.glob("*.yaml")), 20)
+        raise InputError(f"There is no {folder.removesuffix('s')} file {name}. Those built in are {folder}/{names}.")
+    return path
 
 
 def expand_arguments(arguments: Sequence[str]) -> list[str]:
@@ -66,14 +97,7 @@ def _load(config: str) -> dict[str, Any]:
     if config.lstrip().startswith("{"):
         document = parse_document(config, "the inline config")
     else:
-        path = Path(config).expanduser()
-        packaged = CONFIGS / f"{path.name.removesuffix('.yaml')}.yaml"
-        if not path.is_file() and path.parent in (Path(), Path("configs")) and packaged.is_file():
-            path = packaged
-        if not path.exists():
-            names = sorted(file.name for file in CONFIGS.glob("*.yaml"))
-            raise InputError(f"There is no config file {config}. Those built in are configs/{first_few(names, 20)}.")
-        document = read_document(path)
+        document = read_document(find_packaged(config, "configs"))
     if not isinstance(document, dict | None):
         raise InputError(f"{config} must hold settings, such as `data: {{name: dtd}}`.")
     return document or {}

@@ -1,14 +1,13 @@
 """The ``cache`` command."""
 
-import argparse
-
 from tqdm import tqdm
 
+from dance_lightning.cli.arguments import command_parser
 from dance_lightning.store import FeatureStore
 
 
 def cache(arguments: list[str], description: str) -> None:
-    parser = argparse.ArgumentParser(prog="dance-lightning cache", description=description)
+    parser = command_parser("cache", description)
     parser.add_argument("action", nargs="?", choices=["size", "clear"], default="size")
     parser.add_argument("--cache_dir", help="Where features are stored. Default: this user's cache folder.")
     options = parser.parse_args(arguments)

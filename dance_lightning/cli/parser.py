@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import logging
+import os
 import re
 import sys
 import warnings
@@ -21,16 +22,10 @@ from dance_lightning.datamodule import MAX_SEED, StreamDataModule
 from dance_lightning.errors import InputError, check_range
 from dance_lightning.methods.registry import find_method
 from dance_lightning.module import AdaptationModule
+from dance_lightning.protocol import FILE_OPTIONS
 
 TRAINER_DEFAULTS = {"devices": 1, "inference_mode": False, "enable_checkpointing": False, "enable_model_summary": False}
 FOLDER_SETTINGS = ("cache_dir", "data.root")
-FILE_SETTINGS = (
-    "data.classes",
-    "data.prompts",
-    "data.context",
-    "model.pretrained",
-    "model.state",
-)  # some also take names
 
 UNKNOWN_SETTING = r"unrecognized arguments: -*([^\s=]+)|Group '(.+)' does not accept option '(.+)'|Option '(.+)' is not"
 WRONG_TYPE = r'Parser key "([\w.]+)".*(?:Given|Got) value: ([^\n]*)$'
@@ -107,10 +102,11 @@ class StreamCLI(LightningCLI):
             sys.exit()
         check_range("seed_everything", config.seed_everything, 0, MAX_SEED)
 
-        for key in (*FOLDER_SETTINGS, *FILE_SETTINGS):  # so that the saved config replays from any folder
+        for key in (*FOLDER_SETTINGS, *FILE_OPTIONS):  # so that the saved config replays from any folder
             if isinstance(config[key], str) and (key in FOLDER_SETTINGS or Path(config[key]).is_file()):
                 config[key] = str(Path(config[key]).expanduser().absolute())
         data = StreamDataModule(**config.data.as_dict())
+        data.tuned_on_test |= "WANDB_SWEEP_ID" in os.environ and data.split == "test"  # W&B's agent started this run
         plan = AdaptationModule(**config.model.as_dict()).plan_for(data)
         config.model.method = plan.config()
         for key, value in data.resolve(plan.inputs, self.stage).items():
@@ -121,16 +117,16 @@ class StreamCLI(LightningCLI):
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         settings = self.config_init.trainer
-        callbacks = (
-            settings.callbacks if isinstance(settings.callbacks, list) else list(filter(None, [settings.callbacks]))
-        )
-        if settings.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+        given = settings.callbacks
+        callbacks = [*given] if isinstance(given, list) else [given] if given else []
+        progress = kwargs.get("enable_progress_bar", settings.enable_progress_bar) is not False
+        if progress and not any(isinstance(callback, ProgressBar) for callback in callbacks):
             callbacks.append(StreamProgress())
         # W&B is attached once the run has a folder. By default `predict` sends nothing anywhere.
         self.wants_wandb = settings.logger is True or (settings.logger is None and self.command == "test")
         logger = False if settings.logger in (None, True) else settings.logger
         try:
-            return super().instantiate_trainer(callbacks=callbacks, logger=logger, **kwargs)
+            return super().instantiate_trainer(**{"callbacks": callbacks, "logger": logger, **kwargs})
         except (MisconfigurationException, ValueError, TypeError) as error:
             raise InputError(f"In the trainer's settings: {error}") from None
 

@@ -42,6 +42,11 @@ def _correlated(samples: list[Sample], concentration: float, rng: np.random.Gene
     return [sample for runs in rounds for index in rng.permutation(len(runs)) for sample in runs[index]]
 
 
+def fixed_subset(samples: Sequence[Sample], count: int) -> list[Sample]:
+    """The samples that come first when seed 1 shuffles them all, in their listed order."""
+    return [samples[index] for index in sorted(np.random.default_rng(1).permutation(len(samples))[:count])]
+
+
 def keep_some_classes(samples: Sequence[Sample], count: int, rng: np.random.Generator) -> list[Sample]:
     """The samples of ``count`` random classes. The classifier still chooses among all classes."""
     present = sorted({sample.label for sample in samples if sample.label is not None})

@@ -1,0 +1,37 @@
+"""The ``report`` command."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dance_lightning.cli.arguments import command_parser
+from dance_lightning.errors import InputError
+from dance_lightning.experiments.groups import Group, read_groups
+from dance_lightning.experiments.pages import Page
+from dance_lightning.experiments.tables import by_dataset, dataset_name, details
+
+
+def report(arguments: list[str], description: str) -> None:
+    parser = command_parser("report", description)
+    parser.add_argument("folders", nargs="*", type=Path, default=[Path("runs")], help="Of runs. Default: runs.")
+    parser.add_argument("--output", type=Path, help="The folder for summary.html and the rest. Default: the first.")
+    given = parser.parse_args(arguments)
+    if not (groups := read_groups(given.folders)):
+        folders = ", ".join(map(str, given.folders))
+        raise InputError(f"There is no finished run with labels in {folders}. Name the --output of test or benchmark.")
+    publish(summary_page(groups), (given.output or given.folders[0]) / "summary")
+
+
+def summary_page(groups: Sequence[Group]) -> Page:
+    backbones: dict[str, dict[str, dict[str, Any]]] = defaultdict(lambda: defaultdict(dict))
+    for group in groups:
+        backbones[group["backbone"]][group.label][dataset_name(group)] = group
+    several = len(set(map(dataset_name, groups))) > 1
+    overviews = [by_dataset(f"Accuracy, {name}", rows, "accuracy", {}) for name, rows in backbones.items() if several]
+    return Page("Results", groups, [*overviews, details(groups)])
+
+
+def publish(page: Page, stem: Path) -> None:
+    files = page.write(stem)
+    print(*page.tables, *page.notes, f"Wrote {stem} as {', '.join(file.suffix for file in files)}", sep="\n")

@@ -1,0 +1,1 @@
+"""Many runs at once: benchmark grids, sweeps, and their tables and figures. It knows nothing of any one method."""

@@ -1,0 +1,10 @@
+# DANCE's entropy-adaptation coefficient (the paper's Figure 7).
+name: dance-alpha-nov
+program: dance_lightning
+method: grid
+metric: {name: accuracy, goal: maximize}
+command: ["${env}", "${interpreter}", -m, "${program}", test, --config, configs/dtd.yaml, --config, "${args_json}"]
+parameters:
+  data.split: {value: tuning}
+  seed_everything: {values: [1, 2, 3]}
+  model.method.alpha_nov: {values: [0, 0.1, 0.2, 0.5, 1, 2]}
