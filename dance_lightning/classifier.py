@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dance_lightning.backbone.encoder import Encoder
+from dance_lightning.backbone.encoder import Encoder, check_runtime
 from dance_lightning.backbone.language import ClassLanguage
 from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, Wording, template_list
 from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
@@ -44,7 +44,7 @@ class StreamClassifier:
         views: Views of each image. Default: the method's, which is 64 for DANCE. Time grows in proportion.
         runtime: How images are encoded: exact, or fast, which gives up a little precision.
         device: Default: CUDA if there is one, else the CPU.
-        cache_dir: Where the class text is stored. Nothing of the images is stored.
+        cache_dir: Where the class text and a compiled tower are stored. Nothing of the images is stored.
         settings: The method's settings, such as ``capacity=5``.
     """
 
@@ -68,6 +68,7 @@ class StreamClassifier:
         **settings: Any,
     ) -> None:
         check_views(views, recipe, view_seed)
+        check_runtime(runtime)
         plan = resolve(method, settings, None, backbone)
         self.classnames = read_classes(classes)
         self.views, recipe = views or plan.inputs.views, recipe or plan.inputs.recipe
@@ -81,8 +82,9 @@ class StreamClassifier:
         )
         device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         self._make_views = ViewMaker(weights.preprocess, recipe, view_seed, device)
-        self._encoder = Encoder(weights, device, runtime)
-        language = ClassLanguage(self._encoder, wording, FeatureStore(cache_dir))
+        store = FeatureStore(cache_dir)
+        self._encoder = Encoder(weights, device, runtime, store)
+        language = ClassLanguage(self._encoder, wording, store)
         self.method = plan.build(language.class_features().to(device), language)
 
     def classify(self, image: Image.Image | str | Path) -> Prediction:

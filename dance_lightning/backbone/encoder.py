@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 import open_clip
 import torch
+import torch.nn.functional as F
+from open_clip.transform import PreprocessCfg
 from open_clip.transformer import TextTransformer
-from torch import Tensor
+from torch import Tensor, nn
 from tqdm import tqdm
 
+from dance_lightning.backbone.fast import FastTower, check_installed
 from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
 from dance_lightning.backbone.weights import Weights
 from dance_lightning.errors import InputError, check_choice
@@ -22,27 +25,57 @@ from dance_lightning.store import FeatureStore
 
 logger = logging.getLogger(__name__)
 
-RUNTIMES = ("exact",)
-PRECISION = "float32"
+RUNTIMES = ("exact", "fast")
 PROMPTS_BETWEEN_SAVES = 1024
 
 
 def check_runtime(runtime: str) -> str:
     """The runtime's name as it is recorded. One that cannot be used is refused before any model loads."""
     check_choice("runtime", runtime := runtime.strip().lower(), RUNTIMES)
+    if runtime == "fast":
+        check_installed()
     return runtime
 
 
-class Encoder:
-    """Images and prompts in, unit features out, on the CPU whatever the device that computes them."""
+def image_precision(device: torch.device) -> str:
+    """Of torch's image tower. The text tower is always in float32."""
+    return "float16" if device.type == "cuda" else "float32"
 
-    def __init__(self, weights: Weights, device: torch.device, runtime: str = "exact") -> None:
+
+class Normalise(nn.Module):
+    """``[N, H, W, 3]`` uint8 views to an image tower's ``[N, 3, H, W]`` input, with the channels last in memory."""
+
+    def __init__(self, config: PreprocessCfg, device: torch.device, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.mean, self.std = torch.tensor([config.mean, config.std], device=device)[..., None, None]
+        self.dtype = dtype
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        images = pixels.to(self.mean.device, non_blocking=True).permute(0, 3, 1, 2).float()
+        return ((images / 255 - self.mean) / self.std).to(self.dtype, memory_format=torch.channels_last)
+
+
+class Encoder:
+    """Images and prompts in, unit features out, on the CPU whatever the device that computes them.
+
+    The runtime ``fast`` replaces the image tower on a CPU, and keeps what it compiles in ``store``.
+    """
+
+    def __init__(
+        self, weights: Weights, device: torch.device, runtime: str = "exact", store: FeatureStore | None = None
+    ) -> None:
         self.runtime = check_runtime(runtime)
         self.weights = weights
         self.device = device
-        self.key = digest(weights.fingerprint, PRECISION)
+        self.precision = image_precision(device)
+        self.key, self.text_key = digest(weights.fingerprint, self.precision), digest(weights.fingerprint, "float32")
+        self._normalise = Normalise(weights.preprocess, device, getattr(torch, self.precision))
+        self._fast = None
+        if self.runtime == "fast" and device.type == "cpu":
+            self._fast = FastTower(weights, lambda: (self._normalise, self.model.visual), store)
+            self.key, self.precision = self._fast.key, self._fast.precision
         # A CPU is fastest while a batch's activations fit its cache; a GPU needs large batches to be busy.
-        self.image_batch, self.text_batch = (8, 64) if device.type == "cpu" else (128, 512)
+        self.image_batch, self.text_batch = (8, 64) if device.type == "cpu" else (256, 512)
         self.views_encoded = 0
 
     @cached_property
@@ -64,16 +97,17 @@ class Encoder:
                 "The weights must be a whole state dict of this architecture, and its optional packages installed."
             ) from error
         take_shortcuts(model.eval().requires_grad_(False))
+        model.visual.to(self._normalise.dtype)
         return model.requires_grad_(False).to(self.device, memory_format=torch.channels_last)
 
     def encode_images(self, pixels: Tensor) -> np.ndarray:
         """``[N, H, W, 3]`` uint8 views to ``[N, d]`` float16 unit features, as the store keeps them."""
         batches = pixels.tensor_split(math.ceil(len(pixels) / self.image_batch))
-        features = torch.cat([self._image_tower(batch) for batch in batches])
+        features = torch.cat([self._image_tower(batch) for batch in batches]).half().cpu()  # the one wait for a GPU
         if not features.isfinite().all():
-            raise InputError(f"{self.weights.name} gives features that are not finite. Check its weights.")
+            raise InputError(f"{self.weights.name} gives non-finite features in {self.precision}. Check its weights.")
         self.views_encoded += len(pixels)
-        return features.half().cpu().numpy()
+        return features.numpy()
 
     def seconds_per_view(self) -> float:
         """Time the image tower on one blank batch, after one to warm it up."""
@@ -87,7 +121,7 @@ class Encoder:
         self, prompts: Sequence[Sequence[str]], store: FeatureStore, progress: bool = False
     ) -> list[Tensor]:
         """For each class, the ``[n, d]`` unit features of its prompts. They are stored class by class."""
-        keys = [digest("prompts", self.key, list(texts)) for texts in prompts]
+        keys = [digest("prompts", self.text_key, list(texts)) for texts in prompts]
         rows = {key: row for key in keys if (row := store.get(key)) is not None}
         missing = {key: texts for key, texts in zip(keys, prompts, strict=True) if key not in rows}
         total = sum(map(len, missing.values()))
@@ -124,12 +158,11 @@ class Encoder:
         return causal and self.model.text.pool_type == "argmax" and self.model.text.cls_emb is None
 
     def _image_tower(self, pixels: Tensor) -> Tensor:
-        model, config = self.model, self.weights.preprocess
-        mean, std = torch.tensor([config.mean, config.std], device=self.device)[..., None, None]
-        images = (pixels.to(self.device).permute(0, 3, 1, 2) / 255).sub_(mean).div_(std)  # [N, 3, H, W]
-        images = images.contiguous(memory_format=torch.channels_last)
+        if self._fast:
+            return F.normalize(self._fast(pixels))
+        model = self.model
         with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), LinearAsConvolution():
-            return model.encode_image(images, normalize=True)
+            return F.normalize(model.encode_image(self._normalise(pixels)).float())
 
     def _text_tower(self, tokens: Tensor) -> Tensor:
         model = self.model

@@ -77,7 +77,9 @@ class FirstQueryPool(nn.Module):
         x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + pool.positional_embedding
         query = pool.q_proj(x[:, 0]).unflatten(1, heads)  # [N, heads, e]
         probes = torch.einsum("nhe,hew->nhw", query, pool.k_proj.weight.unflatten(0, heads))
-        attention = (probes @ x.mT / query.shape[2] ** 0.5).softmax(2)  # the keys' bias cancels in the softmax
+        attention = (probes @ x.transpose(1, 2) / query.shape[2] ** 0.5).softmax(
+            2
+        )  # the keys' bias cancels
         values = torch.einsum("nhw,hew->nhe", attention @ x, pool.v_proj.weight.unflatten(0, heads))
         return pool.c_proj(values.flatten(1) + pool.v_proj.bias)
 
