@@ -22,6 +22,8 @@ from dance_lightning.names import read_classes
 from dance_lightning.state import Origin, read_state, save_state
 from dance_lightning.store import FeatureStore
 
+Picture = Image.Image | str | Path
+
 
 @dataclass(frozen=True)
 class Prediction:
@@ -70,7 +72,7 @@ class StreamClassifier:
         check_views(views, recipe, view_seed)
         check_runtime(runtime)
         plan = resolve(method, settings, None, backbone)
-        self.classnames = read_classes(classes)
+        self.classnames, self._inputs = read_classes(classes), plan.inputs
         self.views, recipe = views or plan.inputs.views, recipe or plan.inputs.recipe
         templates = template_list((plan.inputs.templates or DEFAULT_TEMPLATES) if templates is None else templates)
         descriptions, checkpoint = (Path(file).expanduser() if file else None for file in (prompts, context))
@@ -87,17 +89,18 @@ class StreamClassifier:
         language = ClassLanguage(self._encoder, wording, store)
         self.method = plan.build(language.class_features().to(device), language)
 
-    def classify(self, image: Image.Image | str | Path) -> Prediction:
-        """Adapt to a PIL image or an image file, and classify it. An unreadable one leaves the state as it was."""
-        if isinstance(image, str | Path):
-            image = decode(read_bytes(Path(image)), Path(image), exif=True)
-        elif isinstance(image, Image.Image):
-            with reading(getattr(image, "filename", "") or "that was given"):
-                image = to_rgb(image, exif=True)
-        else:
-            raise InputError(f"classify takes a PIL image or a path, not {type(image).__name__}. See Image.fromarray.")
-        features = self._encoder.encode_images(self._make_views(image, range(self.views)))
-        logits = self.method.step(torch.from_numpy(features)).logits.cpu()
+    def classify(self, image: Picture, generated: Sequence[Picture] = ()) -> Prediction:
+        """Adapt to a PIL image or an image file, and classify it. An unreadable one leaves the state as it was.
+
+        ``generated`` are images made from it, which join its views; ``difftpt`` needs them.
+        """
+        if self._inputs.generated and not generated:
+            raise InputError("This method needs images generated from each image: classify(image, generated=[...]).")
+        pixels = self._make_views(_read(image), range(self.views))
+        pixels = torch.cat([pixels, *(self._make_views(_read(other), [0]) for other in generated)])
+        features = torch.from_numpy(self._encoder.encode_images(pixels))
+        patches = torch.from_numpy(self._encoder.encode_patches(pixels[:1])[0]) if self._inputs.patches else None
+        logits = self.method.step(features, patches).logits.cpu()
         index, probabilities = int(logits.argmax()), logits.softmax(0)
         return Prediction(self.classnames[index], index, float(probabilities[index]), probabilities)
 
@@ -108,3 +111,12 @@ class StreamClassifier:
     def load(self, path: str | Path) -> None:
         """Continue from a state that was saved with the same classes, backbone, prompts and settings."""
         self.method.load_state_dict(read_state(Path(path).expanduser(), self._origin))
+
+
+def _read(image: Picture) -> Image.Image:
+    if isinstance(image, str | Path):
+        return decode(read_bytes(Path(image)), Path(image), exif=True)
+    if not isinstance(image, Image.Image):
+        raise InputError(f"classify takes a PIL image or a path, not {type(image).__name__}. See Image.fromarray.")
+    with reading(getattr(image, "filename", "") or "that was given"):
+        return to_rgb(image, exif=True)

@@ -18,6 +18,7 @@ from dance_lightning.data.benchmarks import BENCHMARKS
 from dance_lightning.data.corruptions import CORRUPTIONS
 from dance_lightning.data.download import is_present
 from dance_lightning.data.features import Batch, FeatureBatches
+from dance_lightning.data.generated import add_generated
 from dance_lightning.data.layouts import read_benchmark
 from dance_lightning.data.samples import ImageSet, Sample
 from dance_lightning.data.views import ViewMaker, check_views
@@ -43,6 +44,7 @@ class Stream:
     wording: Wording
     views: int
     recipe: str
+    patches: bool  # whether the method needs the patches of view 0
 
 
 @dataclass(eq=False, kw_only=True)
@@ -63,6 +65,7 @@ class StreamDataModule(LightningDataModule):
         context: A CoOp checkpoint. Its learnt context takes the place of the template's words before the name.
         views: Views of each image, the plain one included. Default: the method's preset, 64 for DANCE.
         recipe: How the other views are drawn: crop or mix. Default: the method's preset.
+        generated: A folder of images generated from each test image, as for difftpt. They join its views.
         view_seed: The seed of the views. Another one means encoding again.
         order: shuffled, correlated (classes come in runs) or listed. Default: listed for predict, else shuffled.
         concentration: Of a correlated order. Smaller gives longer runs.
@@ -88,6 +91,7 @@ class StreamDataModule(LightningDataModule):
     context: str | None = None
     views: int | None = None
     recipe: str | None = None
+    generated: str | None = None
     view_seed: int = 0
     order: str | None = None
     concentration: float = 0.1
@@ -165,7 +169,11 @@ class StreamDataModule(LightningDataModule):
         wording = Wording.of(images.classnames, settings["templates"], prompt_file, context, preset.tunable)
         samples = self._arrange(images.samples, settings["order"])
         images.check_files(samples)
-        return Stream(images, samples, wording, settings["views"], settings["recipe"])
+        if self.generated:
+            samples = add_generated(samples, Path(self.generated).expanduser())
+        elif preset.generated:
+            raise InputError("This method needs images generated from each test image. Give --data.generated DIR.")
+        return Stream(images, samples, wording, settings["views"], settings["recipe"], preset.patches)
 
     def is_present(self) -> bool:
         """Whether a benchmark's images of this split are on this machine. It downloads none."""
@@ -183,12 +191,16 @@ class StreamDataModule(LightningDataModule):
 
     def connect(self, stream: Stream, encoder: Encoder, ranks: Ranks) -> int:
         """Make the loader for this encoder. Returns an estimate of the views that are not stored yet."""
-        make_views = ViewMaker(encoder.weights.preprocess, stream.recipe, self.view_seed)
-        batches = FeatureBatches(stream.images, stream.samples, stream.views, make_views, encoder.key, self.store)
+        make_views = ViewMaker(encoder.weights.preprocess, stream.recipe, self.view_seed, encoder.device)
+        batches = FeatureBatches(
+            stream.images, stream.samples, stream.views, make_views, encoder.key, self.store, stream.patches
+        )
         missing = max(ranks.gather(batches.estimate_missing_views()))  # the ranks must agree on the batches
         on_cpu = encoder.device.type == "cpu"
         # A batch to encode is a few seconds' work, which is all that a killed run loses. Stored ones are cheap.
-        batch_size = max(1, (48 if on_cpu else 256) // stream.views) if missing else 64
+        batch_size = (
+            max(1, (48 if on_cpu else 256) // (stream.views + len(stream.samples[0].generated))) if missing else 64
+        )
         neighbours = self.trainer.num_devices if self.trainer else 1  # the ranks that share this node's cores
         workers = 0 if on_cpu or not missing else min(16, suggested_max_num_workers(neighbours))
         positions = streams.batch_positions(len(stream.samples), (self.batch_size or batch_size) * ranks.count)

@@ -113,15 +113,16 @@ class AdaptationModule(LightningModule):
     def test_step(self, batch: Batch) -> None:
         with self._timed("encoding"):
             batch.encode(self.encoder.encode_images, self.data.store)
+            batch.encode_patches(self.encoder.encode_patches, self.data.store)
             items = [item for item in self.ranks.join(batch.items) if self._is_usable(item)]
         if not self.trainer.is_global_zero:
             return
         if items:
-            views = torch.stack([item.features() for item in items])  # [B, V, d]
+            views = [item.features() for item in items]  # each [V, d]
             with self._timed("adapting"):
-                outputs = [self.method.step(of_sample) for of_sample in views.to(self.device)]
+                outputs = list(map(self.method.step, views, map(Item.patches, items)))
 
-            plain = F.normalize(views[:, 0].float(), dim=1)
+            plain = F.normalize(torch.stack([of_sample[0] for of_sample in views]).float(), dim=1)
             prototypes = None if self.method.queues is None else self.method.queues.prototypes
             samples = [item.sample for item in items]
             self.scoreboard.update(samples, outputs, text_logits(plain, self.text_features), plain, prototypes)

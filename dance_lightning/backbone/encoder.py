@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from dance_lightning.backbone.fast import FastTower, check_installed
+from dance_lightning.backbone.patches import patch_features
 from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
 from dance_lightning.backbone.weights import Weights
 from dance_lightning.errors import InputError, check_choice
@@ -108,6 +109,13 @@ class Encoder:
             raise InputError(f"{self.weights.name} gives non-finite features in {self.precision}. Check its weights.")
         self.views_encoded += len(pixels)
         return features.numpy()
+
+    def encode_patches(self, pixels: Tensor) -> np.ndarray:
+        """``[N, H, W, 3]`` uint8 views to the ``[N, P, d]`` float16 unit features of their patches."""
+        visual = self.model.visual
+        with torch.inference_mode(), torch.autocast(self.device.type, enabled=False), LinearAsConvolution():
+            batches = [patch_features(visual, self._normalise(batch)) for batch in pixels.split(self.image_batch)]
+        return torch.cat(batches).half().cpu().numpy()
 
     def seconds_per_view(self) -> float:
         """Time the image tower on one blank batch, after one to warm it up."""

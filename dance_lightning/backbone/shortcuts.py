@@ -48,16 +48,15 @@ def _fold_batch_norms(resnet: nn.Module) -> None:
 
 
 class LeadingTokens(nn.Module):
-    """A ViT's last block, computed for the class token alone. With ``tokens = None`` it gives the patches too."""
+    """A ViT's last block, computed for the class token alone."""
 
     def __init__(self, block: ResidualAttentionBlock) -> None:
         super().__init__()
         self.block = block
-        self.tokens: int | None = 1
 
     def forward(self, x: Tensor, attn_mask: None = None) -> Tensor:
         block, normed = self.block, self.block.ln_1(x)  # [N, 1 + P, width]
-        x = x[:, : self.tokens] + block.ls_1(block.attention(normed[:, : self.tokens], normed, normed))
+        x = x[:, :1] + block.ls_1(block.attention(normed[:, :1], normed, normed))
         return x + block.ls_2(block.mlp(block.ln_2(x)))
 
 

@@ -25,7 +25,7 @@ from dance_lightning.module import AdaptationModule
 from dance_lightning.protocol import FILE_OPTIONS
 
 TRAINER_DEFAULTS = {"devices": 1, "inference_mode": False, "enable_checkpointing": False, "enable_model_summary": False}
-FOLDER_SETTINGS = ("cache_dir", "data.root")
+FOLDER_SETTINGS = ("cache_dir", "data.root", "data.generated")
 
 UNKNOWN_SETTING = r"unrecognized arguments: -*([^\s=]+)|Group '(.+)' does not accept option '(.+)'|Option '(.+)' is not"
 WRONG_TYPE = r'Parser key "([\w.]+)".*(?:Given|Got) value: ([^\n]*)$'

@@ -17,14 +17,20 @@ from dance_lightning.store import FeatureStore
 
 PROBES = 64  # images looked up to estimate how much of a stream is stored
 
+Encode = Callable[[Tensor], np.ndarray]
+
 
 @dataclass
 class Entry:
-    """One key of the store. View 0 has its own, which all recipes share; views 1, 2, ... have another."""
+    """One key of the store. View 0 has its own, which all recipes share; views 1, 2, ... have another.
+
+    Each generated image has one too, and so do the patches of view 0.
+    """
 
     key: str
     rows: list[np.ndarray]  # [n, d] blocks: what was stored, then what was encoded
     missing: range  # the views still to encode
+    plan: ViewPlan | None = None  # of those, until they are encoded
 
 
 @dataclass
@@ -33,26 +39,36 @@ class Item:
 
     sample: Sample
     entries: list[Entry] = field(default_factory=list)
+    patch_entry: Entry | None = None
     error: str | None = None  # carried, not raised: its batch mates are still encoded and stored
 
     def features(self) -> Tensor:
         """``[V, d]`` float16, exactly as stored."""
         return torch.from_numpy(np.concatenate([block for entry in self.entries for block in entry.rows]))
 
+    def patches(self) -> Tensor | None:
+        """``[P, d]`` float16, if the method asked for them."""
+        return torch.from_numpy(self.patch_entry.rows[0][0]) if self.patch_entry else None
+
 
 @dataclass
 class Batch:
     items: list[Item]
-    plans: list[ViewPlan]  # of every missing view of every item, in order
     end: int  # the stream position after its last item
 
-    def encode(self, encode_images: Callable[[Tensor], np.ndarray], store: FeatureStore) -> None:
+    def encode(self, encode_images: Encode, store: FeatureStore) -> None:
         """Make and encode the missing views, and store them."""
-        if not self.plans:
-            return
-        entries = [entry for item in self.items for entry in item.entries if entry.missing]
-        ends = np.cumsum([len(entry.missing) for entry in entries])
-        for entry, block in zip(entries, np.split(encode_images(render(self.plans)), ends[:-1]), strict=True):
+        _fill([entry for item in self.items for entry in item.entries], encode_images, store)
+
+    def encode_patches(self, encode_patches: Encode, store: FeatureStore) -> None:
+        _fill([item.patch_entry for item in self.items if item.patch_entry], encode_patches, store)
+
+
+def _fill(entries: list[Entry], encode: Encode, store: FeatureStore) -> None:
+    if plans := [entry.plan for entry in entries if entry.plan]:
+        blocks = np.split(encode(render(plans)), np.cumsum(list(map(len, plans)))[:-1])
+        for entry, block in zip([entry for entry in entries if entry.plan], blocks, strict=True):
+            entry.plan = None
             entry.rows.append(block)
             store.put(entry.key, np.concatenate(entry.rows))
 
@@ -67,21 +83,16 @@ class FeatureBatches(Dataset[Batch]):
     make_views: ViewMaker
     encoder_key: str
     store: FeatureStore
+    patches: bool = False
 
     def __getitem__(self, positions: range) -> Batch:
-        items, plans = [], []
-        for position in positions:
-            sample = self.stream[position]
+        items = []
+        for sample in (self.stream[position] for position in positions):
             try:
-                # The bytes that name the features are the bytes that are decoded, even if the file changes meanwhile.
-                content = read_bytes(self.images.folder / sample.path)
-                entries = self._look_up(sample, content)
-                if missing := [view for entry in entries for view in entry.missing]:
-                    plans.append(self.make_views.plan(self.images.load(sample, content), missing))
-                items.append(Item(sample, entries))
+                items.append(self._item(sample))
             except UnreadableImage as error:
                 items.append(Item(sample, error=str(error)))
-        return Batch(items, plans, positions.stop)
+        return Batch(items, positions.stop)
 
     def estimate_missing_views(self) -> int:
         """How many views the whole stream still needs encoded, judged from evenly spaced images."""
@@ -89,19 +100,35 @@ class FeatureBatches(Dataset[Batch]):
         missing = 0
         for sample in (self.stream[position] for position in probes):
             try:
-                entries = self._look_up(sample, read_bytes(self.images.folder / sample.path))
+                entries = self._item(sample, plan=False).entries
             except UnreadableImage:
                 continue  # reported when the stream reaches it
             missing += sum(len(entry.missing) for entry in entries)
         return round(missing * len(self.stream) / len(probes))
 
-    def _look_up(self, sample: Sample, content: bytes) -> list[Entry]:
-        image = xxhash.xxh3_128_hexdigest(content)
-        plain = digest("image", self.encoder_key, PIXELS_VERSION, image, self.images.exif, sample.corruption)
+    def _item(self, sample: Sample, plan: bool = True) -> Item:
+        entries = self._entries(sample, self.views, self.patches, plan)
+        patch_entry = entries.pop() if self.patches else None
+        for path in sample.generated:
+            entries += self._entries(Sample(path), 1, False, plan)
+        return Item(sample, entries, patch_entry)
+
+    def _entries(self, sample: Sample, views: int, patches: bool, plan: bool) -> list[Entry]:
+        """Those of one image file: view 0, any other views, and any patches."""
+        # The bytes that name the features are the bytes that are decoded, even if the file changes meanwhile.
+        content = read_bytes(self.images.folder / sample.path)
+        name = xxhash.xxh3_128_hexdigest(content)
+        plain = digest("image", self.encoder_key, PIXELS_VERSION, name, self.images.exif, sample.corruption)
         entries = [self._entry(plain, range(1))]
-        if self.views > 1:
+        if views > 1:
             others = digest(plain, RANDOM_VIEWS_VERSION, self.make_views.recipe, self.make_views.seed)
-            entries.append(self._entry(others, range(1, self.views)))
+            entries.append(self._entry(others, range(1, views)))
+        if patches:
+            entries.append(self._entry(digest(plain, "patches"), range(1)))
+        if plan and (lacking := [entry for entry in entries if entry.missing]):
+            image = self.images.load(sample, content)
+            for entry in lacking:
+                entry.plan = self.make_views.plan(image, entry.missing)
         return entries
 
     def _entry(self, key: str, wanted: range) -> Entry:

@@ -20,6 +20,7 @@ class Sample:
     label: int | None = None
     segment: str = ""  # the domain or the corruption's severity, where the stream has them
     corruption: tuple[str, int] | None = None  # name and severity
+    generated: tuple[str, ...] = ()  # the files of images that were generated from it
 
 
 @dataclass

@@ -31,6 +31,8 @@ class Inputs:
     prompts: Literal["cupl", "templates"] = "cupl"
     templates: tuple[str, ...] | Literal["seven", "eighty"] | None = None  # None: the dataset's
     tunable: bool = False  # whether it tunes the words of one template
+    patches: bool = False  # whether `step` needs the patch features of view 0
+    generated: bool = False  # whether it needs generated images among the views
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,11 @@ class Method(nn.Module, ABC):
     def read(self, language: Language) -> None:
         """Called once, before the first step: the place to ask for single prompts' features or the text tower."""
 
-    def step(self, view_features: Tensor) -> Output:
+    def step(self, view_features: Tensor, patches: Tensor | None = None) -> Output:
         """Adapt to one sample and classify it. ``view_features`` is ``[V, d]``, and view 0 is the plain image.
 
-        It runs in float32, whatever mode the caller is in.
+        It runs in float32, whatever mode the caller is in. Only a method that asks for ``[P, d]`` patches in its
+        `inputs` reads them.
         """
         return self.advance(self.checked(view_features))
 
