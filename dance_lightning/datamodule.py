@@ -199,7 +199,7 @@ class StreamDataModule(LightningDataModule):
         on_cpu = encoder.device.type == "cpu"
         # A batch to encode is a few seconds' work, which is all that a killed run loses. Stored ones are cheap.
         batch_size = (
-            max(1, (48 if on_cpu else 256) // (stream.views + len(stream.samples[0].generated))) if missing else 64
+            max(1, (48 if on_cpu else 512) // (stream.views + len(stream.samples[0].generated))) if missing else 64
         )
         neighbours = self.trainer.num_devices if self.trainer else 1  # the ranks that share this node's cores
         workers = 0 if on_cpu or not missing else min(16, suggested_max_num_workers(neighbours))

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,9 @@ from dance_lightning.data.features import Batch, Item
 from dance_lightning.data.images import UnreadableImage
 from dance_lightning.data.streams import curve_positions
 from dance_lightning.datamodule import StreamDataModule
-from dance_lightning.errors import InputError
-from dance_lightning.methods import Plan, resolve
+from dance_lightning.errors import InputError, check_choice
+from dance_lightning.methods import Output, Plan, resolve
+from dance_lightning.methods.graph import GraphedStep
 from dance_lightning.methods.parts.logits import text_logits
 from dance_lightning.ranks import Ranks
 from dance_lightning.scoreboard import Scoreboard
@@ -41,13 +42,14 @@ class AdaptationModule(LightningModule):
     Several devices share the encoding of each batch. Rank 0 alone adapts, keeps score and holds the adapted state.
 
     Args:
-        method: zero_shot, dpe, dance or the class path of your own. Its settings follow as --model.method.NAME VALUE,
-            or as the init_args beside a class_path; --model.method.help lists them.
+        method: A name such as dance, dpe, dlae, tda or zero_shot, or the class path of your own. Its settings follow
+            as --model.method.NAME VALUE, or as the init_args beside a class_path; --model.method.help lists them.
         backbone: ViT-B-16, RN50 or any other open_clip model, hf-hub:REPO and local-dir:DIR included.
         pretrained: An open_clip tag or a weights file. Default: openai.
         quick_gelu: With a weights file, whether it was trained with QuickGELU, as OpenAI's were.
         state: A saved state to continue from.
         runtime: How images are encoded: exact, or fast, which gives up a little precision.
+        step: How the method's step runs: eager, compiled (after half a minute's wait) or graph (a CUDA graph).
     """
 
     def __init__(
@@ -58,10 +60,12 @@ class AdaptationModule(LightningModule):
         quick_gelu: bool | None = None,
         state: str | None = None,
         runtime: str = "exact",
+        step: str = "eager",
     ) -> None:
         super().__init__()
         self.save_hyperparameters(logger=False)
-        self.runtime = check_runtime(runtime)
+        self.runtime, self.step_mode = check_runtime(runtime), step.strip().lower()
+        check_choice("step", self.step_mode, ("eager", "compiled", "graph"))
         self.choice, self.backbone, self.pretrained, self.quick_gelu = method, backbone, pretrained, quick_gelu
         self.state_file = state
         self._prepared: tuple[StreamDataModule, str] | None = None
@@ -77,6 +81,8 @@ class AdaptationModule(LightningModule):
             self.data, self.stage, self.plan = data, stage, self.plan_for(data)
             self.stream = stream = data.open(self.plan.inputs, stage)
             self.weights = find_weights(self.backbone, self.pretrained, self.quick_gelu)
+            if self.step_mode != "eager" and (self.plan.inputs.tunable or self.plan.inputs.patches):
+                raise InputError(f"The step of {self.plan.name} only runs eagerly. Leave out --model.step.")
             views = {"views": stream.views, "recipe": stream.recipe, "view_seed": data.view_seed}
             self.origin = Origin.of(self.plan, self.weights, stream.images.classnames, stream.wording, **views)
             self._saved = read_state(Path(self.state_file).expanduser(), self.origin) if self.state_file else None
@@ -84,6 +90,8 @@ class AdaptationModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         check_trainer(self.trainer)
+        if self.step_mode == "graph" and self.trainer.strategy.root_device.type != "cuda":
+            raise InputError("--model.step graph needs a CUDA device. On this one, use eager or compiled.")
         data = getattr(self.trainer, "datamodule", None)
         if not isinstance(data, StreamDataModule) or stage not in ("test", "predict"):
             raise InputError("Run an AdaptationModule as trainer.test(module, datamodule=StreamDataModule(...)).")
@@ -95,7 +103,7 @@ class AdaptationModule(LightningModule):
             logger.warning(note)
 
         with self._timed("preparing"):
-            self.encoder = Encoder(self.weights, self.trainer.strategy.root_device, self.runtime)
+            self.encoder = Encoder(self.weights, self.trainer.strategy.root_device, self.runtime, data.store)
             self._warn_if_long(data.connect(self.stream, self.encoder, self.ranks) // self.ranks.count)
         with self._timed("text"), self.ranks.rank_zero_first():  # the others find the text in the store
             progress = self.trainer.progress_bar_callback is not None
@@ -104,6 +112,7 @@ class AdaptationModule(LightningModule):
             self.method = self.plan.build(self.text_features.to(self.encoder.device), language)
         if self._saved is not None:
             self.method.load_state_dict(self._saved)
+        self._step = self._make_step()
         self.scoreboard = Scoreboard(*self.text_features.shape)
         self._curve_positions = set(curve_positions(len(self.stream.samples)))
 
@@ -120,7 +129,7 @@ class AdaptationModule(LightningModule):
         if items:
             views = [item.features() for item in items]  # each [V, d]
             with self._timed("adapting"):
-                outputs = list(map(self.method.step, views, map(Item.patches, items)))
+                outputs = list(map(self._step, views, map(Item.patches, items)))
 
             plain = F.normalize(torch.stack([of_sample[0] for of_sample in views]).float(), dim=1)
             prototypes = None if self.method.queues is None else self.method.queues.prototypes
@@ -152,6 +161,11 @@ class AdaptationModule(LightningModule):
         """Write what the method has learnt, for ``state=`` or ``StreamClassifier.load`` to continue from."""
         if self.ranks.rank == 0:
             save_state(Path(path), self.method, self.origin)
+
+    def _make_step(self) -> Callable[..., Output]:
+        if self.step_mode == "compiled":
+            self.method.compile()
+        return GraphedStep(self.method, self.stream.views) if self.step_mode == "graph" else self.method.step
 
     def _is_usable(self, item: Item) -> bool:
         if item.error is None:

@@ -72,10 +72,13 @@ class Scoreboard:
             "zero_shot_ece": (zero_shot, labels),
         }
         if len(traces := [output.cache for output in outputs if output.cache]) == len(outputs):
-            admitted, pseudo_labels = torch.tensor([(trace.admitted, trace.pseudo_label) for trace in traces]).T
+            admitted, pseudo_labels, retrieved = (
+                torch.hstack([getattr(trace, name) for trace in traces]).cpu()
+                for name in ("admitted", "pseudo_label", "retrieved")
+            )
             arguments |= {
                 "cache_accuracy": (torch.stack([trace.cache_logits for trace in traces]).cpu(), labels),
-                "retr_at_1": (torch.tensor([trace.retrieved for trace in traces]), labels),
+                "retr_at_1": (retrieved, labels),
                 "hurt_hit": (torch.stack([trace.text_logits for trace in traces]).cpu(), logits, labels),
                 "mis_caching_rate": (admitted.bool(), pseudo_labels, labels),
             }

@@ -5,26 +5,48 @@ from unittest import mock
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from dance_lightning import InputError, create_method, state
-from dance_lightning.methods import METHODS
+from dance_lightning import InputError, state
+from dance_lightning.methods import METHODS, resolve
 from dance_lightning.methods.graph import GraphedStep
 from dance_lightning.methods.parts import device
 from tests.support import synthetic_stream
 from tests.test_equations import logits_of
 
 TEXT, STREAM = synthetic_stream(samples=30, views=20, seed=15)
-PLUGGED = [f"{name}+dlae" for name in ("dance", "reta", "mcp_plus")]
+ADDED = {"": {}, "dlae": {"dla": True, "cgec": True}, "prompts": {"select_prompts": True}}
+PLUGGED = ["dance+dlae", "reta+dlae", "mcp_plus+dlae", "dance+prompts"]
 FIXED_SHAPES = ["zero_shot", "dpe", "dance", "dlae", "dance+dlae", "tda", "bca", "mcp", "mcp_plus", "mcp_plus+dlae"]
 
 
+class ToyLanguage:
+    """Five prompts for each class, and a text tower of one layer."""
+
+    def __init__(self, text):
+        generator = torch.Generator().manual_seed(0)
+        self.text, self.noise = text, 0.05 * torch.randn(len(text), 5, text.shape[1], generator=generator)
+
+    def prompt_features(self):
+        return list(F.normalize(self.text[:, None] + self.noise, dim=2))
+
+    def tunable_text(self):
+        return torch.zeros(5), lambda context: F.normalize(self.text + context.tanh() @ self.noise, dim=1)
+
+
 def build(name, text=TEXT):
-    name, _, plugged = name.partition("+")
-    settings = {"dla": True, "cgec": True} if plugged else {}
+    name, _, added = name.partition("+")
+    settings = dict(ADDED[added])
     settings |= {"capacity": 2} if "capacity" in METHODS[name].settings_type.model_fields else {}  # so queues fill
-    return create_method(name, text, dataset="dtd", **settings)
+    plan = resolve(name, settings, "dtd", "ViT-B-16")
+    with torch.inference_mode(False), torch.autocast("cpu", enabled=False):
+        language = ToyLanguage(text.clone())
+    method = plan.build(text, language)
+    if plan.inputs.patches:  # the views stand in for them
+        method.step = lambda views: type(method).step(method, views, patches=views.flip(0))
+    return method
 
 
 every_method = pytest.mark.parametrize("name", [*METHODS, *PLUGGED])

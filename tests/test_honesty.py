@@ -17,22 +17,13 @@ def test_shuffled_labels(cli, tmp_path, method):
     names, labels, runs = ["banded", "dotted", "woven"], [index % 3 for index in range(30)], []
     for index in range(30):
         save_picture(tmp_path / f"data/dtd/images/{index}.png", index)
+        save_picture(tmp_path / f"generated/{index}/0.png", 100 + index)
+    options = ["--data.prompts", "templates", "--data.views", 3, "--model.method", method]
+    options += ["--data.generated", "generated"] if method == "difftpt" else []
     for _ in range(2):
         rows = [[f"{index}.png", label, names[label]] for index, label in enumerate(labels)]
         (tmp_path / "data/dtd/split_zhou_DescribableTextures.json").write_text(json.dumps({"test": rows}))
-        runs.append(
-            cli(
-                "test",
-                "--config",
-                "configs/dtd.yaml",
-                "--data.prompts",
-                "templates",
-                "--data.views",
-                3,
-                "--model.method",
-                method,
-            )
-        )
+        runs.append(cli("test", "--config", "configs/dtd.yaml", *options))
         random.Random(0).shuffle(labels)
     assert runs[0].predictions == runs[1].predictions
     assert [row["label"] for row in runs[0].rows] != [row["label"] for row in runs[1].rows]

@@ -22,7 +22,7 @@ VERSION = 1  # part of the stored features' keys: raise it with any change to wh
 
 def check_installed() -> None:
     if importlib.util.find_spec("openvino") is None:
-        raise InputError("The runtime fast needs OpenVINO: pip install 'dance-lightning[fast]'. Or use exact.")
+        raise InputError("The runtime fast needs OpenVINO: install the extra, as in pip install '.[fast]'.")
 
 
 @cache

@@ -76,9 +76,7 @@ class FirstQueryPool(nn.Module):
         x = torch.cat([x.mean(1, keepdim=True), x], dim=1) + pool.positional_embedding
         query = pool.q_proj(x[:, 0]).unflatten(1, heads)  # [N, heads, e]
         probes = torch.einsum("nhe,hew->nhw", query, pool.k_proj.weight.unflatten(0, heads))
-        attention = (probes @ x.transpose(1, 2) / query.shape[2] ** 0.5).softmax(
-            2
-        )  # the keys' bias cancels
+        attention = (probes @ x.transpose(1, 2) / query.shape[2] ** 0.5).softmax(2)  # the keys' bias cancels
         values = torch.einsum("nhw,hew->nhe", attention @ x, pool.v_proj.weight.unflatten(0, heads))
         return pool.c_proj(values.flatten(1) + pool.v_proj.bias)
 
@@ -110,7 +108,7 @@ def _conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Tensor:
-    return torch.mkldnn_convolution(x, weight, bias, *map(to_2tuple, (padding, stride, dilation)), groups)
+    return torch.mkldnn_convolution(x, weight, bias, to_2tuple(padding), to_2tuple(stride), to_2tuple(dilation), groups)
 
 
 ON_ONEDNN: dict[Any, Any] = {F.linear: _linear, F.conv2d: _conv2d} if torch.backends.mkldnn.is_available() else {}

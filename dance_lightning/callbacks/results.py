@@ -35,6 +35,7 @@ def collect_results(module: AdaptationModule, stream_seconds: float) -> dict[str
         "method": module.plan.name,
         "backbone": weights.name,
         "runtime": module.runtime,
+        "precision": module.encoder.precision,
         "samples": len(board.records),
         "skipped": len(board.skipped),
         **{name: scores.get(name) for name in SCORES},

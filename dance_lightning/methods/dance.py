@@ -9,12 +9,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dance_lightning.methods.base import Inputs
-from dance_lightning.methods.cached import Capacity, Weight, is_imagenet
+from dance_lightning.methods.base import Inputs, Output
+from dance_lightning.methods.cached import Capacity, Fraction, Weight, is_imagenet
 from dance_lightning.methods.dlae import PlugInSettings, WithDLAE
 from dance_lightning.methods.dpe import DPE, DPESettings, Query
+from dance_lightning.methods.language import Language
 from dance_lightning.methods.parts.device import ONE, scalar
 from dance_lightning.methods.parts.logits import scaled_entropy
+from dance_lightning.methods.parts.prompt_selection import PromptSelection
 from dance_lightning.methods.parts.selection import Summary, best_tenth
 
 
@@ -69,6 +71,10 @@ class DanceSettings(PlugInSettings, DPESettings):
     """Component 2. Off: DPE's admission by entropy alone."""
     aq_retrieval: bool = True
     """Component 3. Off: DPE's dot product."""
+    select_prompts: bool = False
+    """The language-side extension (Appendix D): select each class's prompts online. Off: their plain average."""
+    prompt_share: Fraction = 0.3
+    """With select_prompts: the share of a class's prompts that is selected."""
 
 
 class Dance(WithDLAE, DPE):
@@ -81,6 +87,16 @@ class Dance(WithDLAE, DPE):
     @classmethod
     def inputs(cls, dataset: str | None, backbone: str) -> Inputs:
         return Inputs(views=64, recipe="crop" if is_imagenet(dataset) else "mix")  # TPT's, which the paper cites
+
+    def read(self, language: Language) -> None:
+        if self.settings.select_prompts:
+            self.selection = PromptSelection(language.prompt_features(), self.text, self.settings.prompt_share)
+
+    def adapt(self, views: Tensor) -> Output:
+        output = super().adapt(views)
+        if self.settings.select_prompts:
+            self.selection.update(views[0], int(output.logits.argmax()), self.text)
+        return output
 
     def summarise(self, views: Tensor, logits: Tensor) -> Summary:
         if not self.settings.stable_views:

@@ -26,12 +26,15 @@ class GraphedStep:
             with torch.cuda.stream(torch.cuda.Stream()):  # libraries set themselves up, which cannot be recorded
                 for _ in range(WARM_UP_STEPS):
                     method.advance(self.views)
-            with torch.cuda.graph(self.graph):  # it waits for the warm-up
-                self.output = method.advance(self.views)
+            try:
+                with torch.cuda.graph(self.graph):  # it waits for the warm-up
+                    self.output = method.advance(self.views)
+            except RuntimeError as error:
+                raise InputError(f"This method's step cannot be recorded, so run it eagerly. {error}") from error
         method.load_state_dict(before)
 
     @torch.inference_mode()
-    def __call__(self, view_features: Tensor) -> Output:
+    def __call__(self, view_features: Tensor, patches: None = None) -> Output:
         views = self.method.checked(view_features)
         if len(views) != len(self.views):
             raise InputError(f"This step was recorded for {len(self.views)} views, not {len(views)}. Record another.")

@@ -14,13 +14,16 @@ from dance_lightning.errors import InputError, check_choice
 from dance_lightning.methods.base import Inputs, Method, Settings
 from dance_lightning.methods.bca import BCA
 from dance_lightning.methods.dance import Dance
+from dance_lightning.methods.difftpt import DiffTPT
 from dance_lightning.methods.dlae import DLAE
 from dance_lightning.methods.dpe import DPE, PUBLISHED
+from dance_lightning.methods.gs_bias import GSBias
 from dance_lightning.methods.language import GivenFeatures, Language
 from dance_lightning.methods.mcp import MCP, MCPPlus
 from dance_lightning.methods.reta import ReTA
 from dance_lightning.methods.tda import TDA
-from dance_lightning.methods.zero_shot import ZeroShot
+from dance_lightning.methods.tpt import TPT
+from dance_lightning.methods.zero_shot import Ensemble, ZeroShot
 
 METHODS: dict[str, type[Method]] = {
     "zero_shot": ZeroShot,
@@ -32,6 +35,10 @@ METHODS: dict[str, type[Method]] = {
     "reta": ReTA,
     "mcp": MCP,
     "mcp_plus": MCPPlus,
+    "ensemble": Ensemble,
+    "tpt": TPT,
+    "difftpt": DiffTPT,
+    "gs_bias": GSBias,
 }
 
 
@@ -46,7 +53,8 @@ class Plan:
 
     def build(self, text_features: Tensor, language: Language | None = None) -> Method:
         """Without a language, each class's text counts as its one prompt."""
-        with torch.inference_mode(False):  # state made in inference mode could never enter a gradient
+        # State made in inference mode could never enter a gradient.
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
             method = self.method_type(torch.as_tensor(text_features), self.settings)
             method.read(language or GivenFeatures(method.text.clone().split(1)))
         return method

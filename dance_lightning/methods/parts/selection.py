@@ -39,9 +39,14 @@ def best_tenth(scores: Tensor) -> Tensor:
     return scores.argsort(descending=True, stable=True)[: max(1, len(scores) // 10)]
 
 
+def most_confident(logits: Tensor, share: float) -> Tensor:
+    """Low(ρ): the indices of the max(1, ⌊ρV⌋) rows of ``[V, C]`` logits that have the lowest entropy."""
+    return entropy(logits).argsort(stable=True)[: max(1, int(share * len(logits)))]
+
+
 def confident_rows(logits: Tensor) -> Tensor:
     """The tenth of the rows of ``[V, C]`` logits that have the lowest entropy."""
-    return logits[best_tenth(-entropy(logits))]
+    return logits[most_confident(logits, 0.1)]
 
 
 def plain_summary(views: Tensor, logits: Tensor) -> Summary:
@@ -52,5 +57,5 @@ def plain_summary(views: Tensor, logits: Tensor) -> Summary:
 
 def pooled_summary(views: Tensor, logits: Tensor) -> Summary:
     """The mean of the most confident views, whose p is their mean prediction. ``[V, d]``, ``[V, C]``."""
-    kept = best_tenth(-entropy(logits))
+    kept = most_confident(logits, 0.1)
     return Summary(views[kept].mean(0), logits[kept].mean(0), mean_prediction(logits[kept]))
