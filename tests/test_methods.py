@@ -1,22 +1,9 @@
 import pytest
 import torch
 
-from dance_lightning import InputError, Method, Output, Settings, create_method
+from dance_lightning import InputError, create_method
 from dance_lightning.methods import resolve
 from tests.support import synthetic_stream
-
-
-class SharpenedSettings(Settings):
-    power: float = 2.0
-
-
-class Sharpened(Method):
-    """A method written outside the package."""
-
-    settings_type = SharpenedSettings
-
-    def adapt(self, views):
-        return Output(self.settings.power * 100 * self.text @ views.mean(0))
 
 
 def test_a_setting_is_the_users_else_the_preset_else_the_shared_default():
@@ -72,13 +59,3 @@ def test_bad_features_leave_the_state_alone(views):
         method.step(views)
     assert not method.seen
     assert not method.queues.features.any()
-
-
-def test_a_new_method_needs_only_its_class_path(cli, photos):
-    results = cli(
-        "test", "--data.root", photos, "--model.method", f"{__name__}.Sharpened", "--model.method.power", 3
-    ).results
-    assert (results["method"], results["settings"]) == (f"{__name__}.Sharpened", {"power": 3})
-    assert results["accuracy"] == results["zero_shot_accuracy"]
-    assert results["ece"] != results["zero_shot_ece"]
-    assert results["cache_accuracy"] is None

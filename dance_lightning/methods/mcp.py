@@ -50,9 +50,9 @@ class MCPSettings(TDASettings):
     """α, the weight of the cache term."""
     negative_capacity: Capacity = 3
     """The number of doubtful features that each class keeps."""
-    memory_weight: Weight = 0.1
+    memory_weight: Weight = 100.0
     """w₂, the weight of the prediction by attention over each class's memory. The text's has weight 1."""
-    prototype_weight: Weight = 1.0
+    prototype_weight: Weight = 300.0
     """w₃, the weight of the prediction by the prototypes."""
     pooled: bool = False
     """Take the mean of the most confident views for the sample, in place of view 0."""
@@ -174,4 +174,4 @@ class MCPPlus(BesideDLAE, MCP):
         W, F = Residual(self.text), Residual(self.prototypes)
         to_text, to_prototypes = autograd(loss, W.unit, F.unit)
         adapted = self.summaries(views, W.step(to_text, self.settings.lr), sample)
-        return *adapted, F.step(to_prototypes * cached[:, None], self.settings.lr)
+        return *adapted, F.step(to_prototypes, self.settings.lr)
