@@ -3,6 +3,8 @@
 It is episodic: every sample starts from the same context, and nothing is kept.
 """
 
+from typing import ClassVar, Literal
+
 import torch
 from pydantic import Field
 from torch import Tensor
@@ -26,12 +28,12 @@ class TPTSettings(Settings):
 class TPT(Method):
     """Tunes the context P, the words before the class name, so that the confident views agree."""
 
-    settings_type = TPTSettings
+    settings_type: ClassVar[type[Settings]] = TPTSettings
     settings: TPTSettings
 
     @classmethod
     def inputs(cls, dataset: str | None, backbone: str) -> Inputs:
-        recipe = "crop" if is_imagenet(dataset) else "mix"
+        recipe: Literal["crop", "mix"] = "crop" if is_imagenet(dataset) else "mix"
         return Inputs(views=64, recipe=recipe, prompts="templates", templates=("a photo of a {}.",), tunable=True)
 
     def read(self, language: Language) -> None:

@@ -19,7 +19,8 @@ def select_prompts(prompts: Tensor, reliability: Tensor, share: float) -> Tensor
 
     A score is reliability + novelty, and novelty is 1 − the largest cosine to a prompt that is already picked.
     """
-    cosines, picked, scores = prompts @ prompts.T, [], []
+    picked: list[Tensor] = []
+    cosines, scores = prompts @ prompts.T, []
     nearest = cosines.mean(1)  # for the first pick, the class's prompts as a whole stand in
     for _ in range(max(1, round(share * len(prompts)))):
         score, best = (reliability + 1 - nearest).max(0)
