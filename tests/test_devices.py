@@ -22,6 +22,12 @@ class KillsItsRank(Dance):
         return super().adapt(views)
 
 
+class IsTerminated(Dance):
+    def adapt(self, views):
+        os.kill(os.getpid(), signal.SIGTERM)
+        return super().adapt(views)
+
+
 class Fails(Dance):
     def adapt(self, views):
         raise RuntimeError("out of memory")
@@ -84,6 +90,11 @@ def test_a_benchmark_deals_its_runs_names_those_that_fail_and_resumes(cli, photo
         assert cli.call("benchmark", *cli.usual, *arguments, "zero_shot")[0] == 0
     assert [call.args[0].options["model.method"] for call in started.call_args_list] == ["zero_shot"] * 2
     assert (tmp_path / "grid/summary.md").read_text().count("| folder |") == 2
+
+
+def test_a_terminated_run_does_not_pass_for_a_finished_one(cli, photos):
+    arguments = ["--data.root", photos, "--data.views", 1, "--model.method", f"{__name__}.IsTerminated"]
+    assert cli.call("test", *cli.usual, *arguments)[0] == 128 + signal.SIGTERM
 
 
 def test_torchrun_must_agree_with_the_trainer(cli, photos, monkeypatch):

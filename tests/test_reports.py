@@ -86,7 +86,7 @@ def test_a_report_refuses_what_it_cannot_read(cli, tmp_path):
 
 
 def test_the_papers_exhibits_use_what_is_present_and_name_the_rest(cli, photos, backbone, tmp_path):
-    assert "None of the datasets of table5 is present: dtd, pets" in cli.refuses("paper", "table5")
+    assert "left out: dtd, pets, caltech101, ucf101.\nThat leaves nothing" in cli("paper", "table5").stdout
     usual = ["--datasets", "folder", "cars", "--backbones", backbone, "--seeds", 1, "--data.root", photos]
     usual += ["--data.views", 1, "--output", "paper"]
     curve = ["--rows", "lambda_nov=0", "lambda_nov=0.2"]

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import wandb
+from lightning.pytorch.callbacks import LambdaCallback
 from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import SIGTERMException
 from tqdm import tqdm
 
 from dance_lightning.backbone.encoder import load_tokenizer
@@ -47,13 +47,12 @@ def execute(cli: StreamCLI, output: str | Path | None, **wandb_arguments: Any) -
 
 
 def stream(cli: StreamCLI) -> None:
-    try:
-        if cli.stage == "test":
-            cli.trainer.test(cli.model, datamodule=cli.datamodule, verbose=False)
-        else:
-            cli.trainer.predict(cli.model, datamodule=cli.datamodule, return_predictions=False)
-    except SIGTERMException:  # which would exit with status 0, as if the run had finished
-        sys.exit(128 + signal.SIGTERM)
+    on_start = LambdaCallback(on_test_start=_obey_sigterm, on_predict_start=_obey_sigterm)
+    cli.trainer.callbacks.append(on_start)  # type: ignore[attr-defined]
+    if cli.stage == "test":
+        cli.trainer.test(cli.model, datamodule=cli.datamodule, verbose=False)
+    else:
+        cli.trainer.predict(cli.model, datamodule=cli.datamodule, return_predictions=False)
 
 
 def run(cli: StreamCLI) -> None:
@@ -91,6 +90,11 @@ def check_launcher(ranks: int) -> None:
             f"torchrun started {started} processes, and the Trainer expects {ranks}. "
             "Set --trainer.devices to --nproc_per_node, and --trainer.num_nodes to --nnodes."
         )
+
+
+def _obey_sigterm(*_: Any) -> None:
+    """Lightning's own handler exits with status 0, as if the run had finished, or waits for ranks that wait for it."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
 
 
 @contextmanager

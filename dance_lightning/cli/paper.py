@@ -8,7 +8,7 @@ from dance_lightning.cli.arguments import parse_own
 from dance_lightning.cli.benchmark import grid_parser, launched, orders
 from dance_lightning.cli.jobs import Job, inline, parse
 from dance_lightning.cli.report import publish
-from dance_lightning.errors import InputError, RunsFailed, check_choice
+from dance_lightning.errors import RunsFailed, check_choice
 from dance_lightning.experiments.grid import run_grid
 from dance_lightning.experiments.groups import read_groups
 from dance_lightning.experiments.paper import EXHIBITS
@@ -27,10 +27,8 @@ def paper(arguments: list[str], description: str) -> None:
     absent = [name for name in wanted if not parse(orders(shared, name, None, None, [1])[0]).datamodule.is_present()]
     notes = [f"Not present, and left out: {', '.join(absent)}."] if absent else []
     if absent == wanted:
-        raise InputError(
-            f"None of the datasets of {given.exhibit} is present: {', '.join(absent)}. "
-            "Point --data.root at them, download one with `prepare`, or name others with --datasets."
-        )
+        remedy = "Point --data.root at them, download one with `prepare`, or name others with --datasets."
+        return print(*notes, f"That leaves nothing for {given.exhibit}. {remedy}", sep="\n")
 
     cells = itertools.product(given.backbones or exhibit.backbones, given.rows or exhibit.rows, wanted)
     runs = {
