@@ -25,9 +25,9 @@ def options(description: str | None) -> argparse.Namespace:
 
 
 def run(
-    method: str | dict[str, Any], backbone: str, callbacks: Sequence[Callback] = (), **data: Any
+    method: str | dict[str, Any], backbone: str, callbacks: Sequence[Callback] = (), runtime: str = "exact", **data: Any
 ) -> AdaptationModule:
-    module = AdaptationModule(method, backbone)
+    module = AdaptationModule(method, backbone, runtime=runtime)
     trainer = Trainer(devices=1, logger=False, enable_progress_bar=False, callbacks=list(callbacks))
     trainer.test(module, datamodule=StreamDataModule(**data), verbose=False)
     return module

@@ -96,8 +96,8 @@ class StreamClassifier:
         """
         if self._inputs.generated and not generated:
             raise InputError("This method needs images generated from each image: classify(image, generated=[...]).")
-        pixels = self._make_views(_read(image), range(self.views))
-        pixels = torch.cat([pixels, *(self._make_views(_read(other), [0]) for other in generated)])
+        pixels = self._make_views(self._read(image), range(self.views))
+        pixels = torch.cat([pixels, *(self._make_views(self._read(other), [0]) for other in generated)])
         features = torch.from_numpy(self._encoder.encode_images(pixels))
         patches = torch.from_numpy(self._encoder.encode_patches(pixels[:1])[0]) if self._inputs.patches else None
         logits = self.method.step(features, patches).logits.cpu()
@@ -112,11 +112,10 @@ class StreamClassifier:
         """Continue from a state that was saved with the same classes, backbone, prompts and settings."""
         self.method.load_state_dict(read_state(Path(path).expanduser(), self._origin))
 
-
-def _read(image: Picture) -> Image.Image:
-    if isinstance(image, str | Path):
-        return decode(read_bytes(Path(image)), Path(image), exif=True)
-    if not isinstance(image, Image.Image):
-        raise InputError(f"classify takes a PIL image or a path, not {type(image).__name__}. See Image.fromarray.")
-    with reading(getattr(image, "filename", "") or "that was given"):
-        return to_rgb(image, exif=True)
+    def _read(self, image: Picture) -> Image.Image:
+        if isinstance(image, str | Path):
+            return decode(read_bytes(Path(image)), Path(image), exif=True, at_least=self._encoder.decode_at_least)
+        if not isinstance(image, Image.Image):
+            raise InputError(f"classify takes a PIL image or a path, not {type(image).__name__}. See Image.fromarray.")
+        with reading(getattr(image, "filename", "") or "that was given"):
+            return to_rgb(image, exif=True)

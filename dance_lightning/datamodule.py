@@ -193,7 +193,14 @@ class StreamDataModule(LightningDataModule):
         """Make the loader for this encoder. Returns an estimate of the views that are not stored yet."""
         make_views = ViewMaker(encoder.weights.preprocess, stream.recipe, self.view_seed, encoder.device)
         batches = FeatureBatches(
-            stream.images, stream.samples, stream.views, make_views, encoder.key, self.store, stream.patches
+            stream.images,
+            stream.samples,
+            stream.views,
+            make_views,
+            encoder.key,
+            self.store,
+            stream.patches,
+            encoder.decode_at_least,
         )
         missing = max(ranks.gather(batches.estimate_missing_views()))  # the ranks must agree on the batches
         on_cpu = encoder.device.type == "cpu"

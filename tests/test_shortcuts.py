@@ -2,7 +2,7 @@ import open_clip
 import pytest
 import torch
 
-from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
+from dance_lightning.backbone.shortcuts import LinearAsConvolution, SkipInitialisation, take_shortcuts
 from tests.support import TINY_CLIP
 
 VIT = {**TINY_CLIP["vision_cfg"], "layers": 2}
@@ -31,3 +31,11 @@ def test_shortcuts_keep_the_features(tower, quick_gelu):
     with LinearAsConvolution():
         torch.testing.assert_close((model.encode_image(images), model.encode_text(tokens)), expected)
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
+
+
+def test_skipped_weights_are_not_a_number_and_other_draws_still_happen():
+    with SkipInitialisation():
+        model, noise = open_clip.CLIP(**TINY_CLIP), torch.empty(5).normal_()
+    assert model.token_embedding.weight.isnan().all()
+    assert model.visual.conv1.weight.isnan().all()
+    assert noise.isfinite().all()

@@ -18,7 +18,7 @@ from tqdm import tqdm
 
 from dance_lightning.backbone.fast import FastTower, check_installed
 from dance_lightning.backbone.patches import patch_features
-from dance_lightning.backbone.shortcuts import LinearAsConvolution, take_shortcuts
+from dance_lightning.backbone.shortcuts import LinearAsConvolution, SkipInitialisation, take_shortcuts
 from dance_lightning.backbone.weights import Weights
 from dance_lightning.errors import InputError, check_choice
 from dance_lightning.files import digest
@@ -75,6 +75,8 @@ class Encoder:
         if self.runtime == "fast" and device.type == "cpu":
             self._fast = FastTower(weights, lambda: (self._normalise, self.model.visual), store)
             self.key, self.precision = self._fast.key, self._fast.precision
+        # A large JPEG may be decoded smaller, down to these sides. The smallest crop has a quarter of them.
+        self.decode_at_least = 4 * max(weights.preprocess.size) if self._fast else None
         # A CPU is fastest while a batch's activations fit its cache; a GPU needs large batches to be busy.
         self.image_batch, self.text_batch = (8, 64) if device.type == "cpu" else (256, 512)
         self.views_encoded = 0
@@ -84,13 +86,14 @@ class Encoder:
     def model(self) -> Any:
         weights = self.weights
         try:
-            model = open_clip.create_model(
-                weights.name,
-                pretrained=weights.file and str(weights.file),
-                force_quick_gelu=weights.quick_gelu,
-                force_custom_text=True,  # the text tower that accepts fewer than 77 positions
-                require_pretrained=True,
-            )
+            with SkipInitialisation():
+                model = open_clip.create_model(
+                    weights.name,
+                    pretrained=weights.file and str(weights.file),
+                    force_quick_gelu=weights.quick_gelu,
+                    force_custom_text=True,  # the text tower that accepts fewer than 77 positions
+                    require_pretrained=True,
+                )
         except Exception as error:  # torch, pickle, safetensors and open_clip each raise their own kinds
             cause = " ".join(str(error).split())[:300]
             raise InputError(

@@ -81,6 +81,20 @@ class FirstQueryPool(nn.Module):
         return pool.c_proj(values.flatten(1) + pool.v_proj.bias)
 
 
+class SkipInitialisation(TorchFunctionMode):
+    """Builds a model without drawing the random weights that a checkpoint replaces, which takes most of the time.
+
+    They are NaN instead, so one that the checkpoint missed cannot give plausible features.
+    """
+
+    DRAWS = (nn.init.uniform_, nn.init.normal_, nn.init.kaiming_uniform_, Tensor.uniform_, Tensor.normal_)
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in self.DRAWS and isinstance(tensor := args[0] if args else kwargs["tensor"], nn.Parameter):
+            return nn.init.constant_(tensor, torch.nan)
+        return func(*args, **(kwargs or {}))
+
+
 class LinearAsConvolution(TorchFunctionMode):
     """On a CPU, runs linear layers as 1×1 convolutions, and all convolutions on oneDNN.
 

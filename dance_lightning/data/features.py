@@ -84,6 +84,7 @@ class FeatureBatches(Dataset[Batch]):
     encoder_key: str
     store: FeatureStore
     patches: bool = False
+    decode_at_least: int | None = None  # the encoder's, whose key covers it
 
     def __getitem__(self, positions: range) -> Batch:
         items = []
@@ -126,7 +127,7 @@ class FeatureBatches(Dataset[Batch]):
         if patches:
             entries.append(self._entry(digest(plain, "patches"), range(1)))
         if plan and (lacking := [entry for entry in entries if entry.missing]):
-            image = self.images.load(sample, content)
+            image = self.images.load(sample, content, at_least=self.decode_at_least)
             for entry in lacking:
                 entry.plan = self.make_views.plan(image, entry.missing)
         return entries
