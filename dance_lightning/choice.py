@@ -5,7 +5,12 @@ from typing import Any
 
 from dance_lightning.errors import InputError
 
-DEFAULT_METHOD = "dance"
+OWN_IMAGES = ("folder", "domains")
+
+
+def default_method(dataset: str = "folder") -> str:
+    """Users' own images get the method that needs no tuning. The paper's datasets, and the demo, get the paper's."""
+    return "dance_plus" if dataset.strip().lower() in OWN_IMAGES else "dance"
 
 
 def split_choice(choice: str | Mapping[str, Any]) -> tuple[str | None, dict[str, Any]]:

@@ -13,7 +13,7 @@ from dance_lightning.backbone.encoder import Encoder, check_runtime
 from dance_lightning.backbone.language import ClassLanguage
 from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, Wording, template_list
 from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
-from dance_lightning.choice import DEFAULT_METHOD
+from dance_lightning.choice import default_method
 from dance_lightning.data.images import decode, read_bytes, reading, to_rgb
 from dance_lightning.data.views import ViewMaker, check_views
 from dance_lightning.errors import InputError
@@ -38,23 +38,23 @@ class StreamClassifier:
 
     Args:
         classes: The class names, or a file of them.
-        method: A method's name, class path or class.
+        method: A method's name, class path or class. Default: dance_plus.
         backbone: An open_clip model. ``pretrained`` and ``quick_gelu`` are as for the command line.
         templates: Sentences with ``{}`` for the class name. Default: ``a photo of a {}.``
         prompts: A JSON or YAML file of descriptions for each class.
         context: A CoOp checkpoint. Its learnt context takes the place of the template's words before the name.
-        views: Views of each image. Default: the method's, which is 64 for DANCE. Time grows in proportion.
+        views: Views of each image. Default: the method's: 1 for dance_plus, 64 for dance. Time grows in proportion.
         runtime: How images are encoded: exact, or fast, which gives up a little precision.
         device: Default: CUDA if there is one, else the CPU.
         cache_dir: Where the class text and a compiled tower are stored. Nothing of the images is stored.
-        settings: The method's settings, such as ``capacity=5``.
+        settings: The method's settings, such as ``memory=4096``.
     """
 
     def __init__(
         self,
         classes: str | Path | Sequence[str],
         *,
-        method: str | type[Method] = DEFAULT_METHOD,
+        method: str | type[Method] | None = None,
         backbone: str = DEFAULT_BACKBONE,
         pretrained: str | None = None,
         quick_gelu: bool | None = None,
@@ -71,7 +71,7 @@ class StreamClassifier:
     ) -> None:
         check_views(views, recipe, view_seed)
         check_runtime(runtime)
-        plan = resolve(method, settings, None, backbone)
+        plan = resolve(method or default_method(), settings, None, backbone)
         self.classnames, self._inputs = read_classes(classes), plan.inputs
         self.views, recipe = views or plan.inputs.views, recipe or plan.inputs.recipe
         templates = template_list((plan.inputs.templates or DEFAULT_TEMPLATES) if templates is None else templates)

@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader
 
 from dance_lightning.backbone.encoder import Encoder
 from dance_lightning.backbone.prompts import DEFAULT_TEMPLATES, Wording, template_list
+from dance_lightning.choice import OWN_IMAGES
 from dance_lightning.data import demo, folders, streams
 from dance_lightning.data.benchmarks import BENCHMARKS
 from dance_lightning.data.corruptions import CORRUPTIONS
@@ -30,7 +31,6 @@ from dance_lightning.store import FeatureStore, cache_folder
 
 logger = logging.getLogger(__name__)
 
-OWN_IMAGES = ("folder", "domains")
 DEFAULT_ROOT = "data"
 MAX_SEED = 2**32 - 1
 
@@ -63,7 +63,7 @@ class StreamDataModule(LightningDataModule):
         prompts: The descriptions added to the templates: cupl, a JSON or YAML file, or templates for none.
             Default: the method's preset.
         context: A CoOp checkpoint. Its learnt context takes the place of the template's words before the name.
-        views: Views of each image, the plain one included. Default: the method's preset, 64 for DANCE.
+        views: Views of each image, the plain one included. Default: the method's preset, 64 for dance.
         recipe: How the other views are drawn: crop or mix. Default: the method's preset.
         generated: A folder of images generated from each test image, as for difftpt. They join its views.
         view_seed: The seed of the views. Another one means encoding again.

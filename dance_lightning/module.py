@@ -17,7 +17,7 @@ from dance_lightning.backbone.encoder import Encoder, check_runtime
 from dance_lightning.backbone.language import ClassLanguage
 from dance_lightning.backbone.weights import DEFAULT_BACKBONE, find_weights
 from dance_lightning.callbacks.curves import CurveLogger
-from dance_lightning.choice import DEFAULT_METHOD, split_choice
+from dance_lightning.choice import default_method, split_choice
 from dance_lightning.data.features import Batch, Item
 from dance_lightning.data.images import UnreadableImage
 from dance_lightning.data.streams import curve_positions
@@ -44,6 +44,7 @@ class AdaptationModule(LightningModule):
     Args:
         method: A name such as dance, dpe, dlae, tda or zero_shot, or the class path of your own. Its settings follow
             as --model.method.NAME VALUE, or as the init_args beside a class_path; --model.method.help lists them.
+            Default: dance_plus for your own images, else dance.
         backbone: ViT-B-16, RN50 or any other open_clip model, hf-hub:REPO and local-dir:DIR included.
         pretrained: An open_clip tag or a weights file. Default: openai.
         quick_gelu: With a weights file, whether it was trained with QuickGELU, as OpenAI's were.
@@ -54,7 +55,7 @@ class AdaptationModule(LightningModule):
 
     def __init__(
         self,
-        method: str | dict[str, Any] = DEFAULT_METHOD,
+        method: str | dict[str, Any] | None = None,
         backbone: str = DEFAULT_BACKBONE,
         pretrained: str | None = None,
         quick_gelu: bool | None = None,
@@ -71,8 +72,10 @@ class AdaptationModule(LightningModule):
         self._prepared: tuple[StreamDataModule, str] | None = None
 
     def plan_for(self, data: StreamDataModule) -> Plan:
-        name, settings = split_choice(self.choice)
-        return resolve(name or DEFAULT_METHOD, settings, data.name if data.benchmark else None, self.backbone)
+        name, settings = split_choice(self.choice or {})
+        return resolve(
+            name or default_method(data.name), settings, data.name if data.benchmark else None, self.backbone
+        )
 
     def prepare(self, data: StreamDataModule, stage: str) -> None:
         """Fetch and check every input, before any model loads. ``setup`` does this unless it was just done."""

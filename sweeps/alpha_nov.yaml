@@ -3,7 +3,7 @@ name: dance-alpha-nov
 program: dance_lightning
 method: grid
 metric: {name: accuracy, goal: maximize}
-command: ["${env}", "${interpreter}", -m, "${program}", test, --config, configs/dtd.yaml, --config, "${args_json}"]
+command: ["${env}", "${interpreter}", -m, "${program}", test, --config, configs/dtd.yaml, --model.method, dance, --config, "${args_json}"]
 parameters:
   data.split: {value: tuning}
   seed_everything: {values: [1, 2, 3]}

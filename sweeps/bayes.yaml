@@ -3,7 +3,7 @@ name: dance-bayes
 program: dance_lightning
 method: bayes
 metric: {name: accuracy, goal: maximize}
-command: ["${env}", "${interpreter}", -m, "${program}", test, --config, configs/dtd.yaml, --config, "${args_json}"]
+command: ["${env}", "${interpreter}", -m, "${program}", test, --config, configs/dtd.yaml, --model.method, dance, --config, "${args_json}"]
 run_cap: 60
 parameters:
   data.split: {value: tuning}

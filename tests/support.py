@@ -102,7 +102,7 @@ class Runner:
     def __init__(self, backbone, folder, capsys):
         self.folder, self.capsys, self.cache = folder, capsys, folder / "cache"
         self.usual = ["--model.backbone", backbone, "--cache_dir", self.cache, "--trainer.logger", "false"]
-        self.usual += ["--trainer.accelerator", "cpu"]
+        self.usual += ["--trainer.accelerator", "cpu", "--model.method", "dance"]
         self.count = itertools.count()
 
     def call(self, *arguments):

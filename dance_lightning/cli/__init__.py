@@ -2,12 +2,15 @@
 
 import argparse
 import errno
+import gc
 import importlib
 import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
+from types import ModuleType
 
 from tqdm.contrib.logging import logging_redirect_tqdm
 
@@ -63,18 +66,24 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(command: str, arguments: list[str]) -> None:
-    # These imports take seconds, so a config that cannot be read is reported before them.
     if command not in ("test", "predict", "prepare"):
-        return getattr(importlib.import_module(f"{__name__}.{command}"), command)(arguments, COMMANDS[command])
+        return getattr(_load(command), command)(arguments, COMMANDS[command])
+    arguments = _load("arguments").expand_arguments(arguments)  # a bad config is reported before the slow imports
+    commands = _load("commands")
+    (commands.prepare if command == "prepare" else commands.run)(
+        _load("parser").StreamCLI(command, arguments, COMMANDS[command])
+    )
 
-    from dance_lightning.cli.arguments import expand_arguments
 
-    arguments = expand_arguments(arguments)
-
-    from dance_lightning.cli.commands import prepare, run
-    from dance_lightning.cli.parser import StreamCLI
-
-    (prepare if command == "prepare" else run)(StreamCLI(command, arguments, COMMANDS[command]))
+@cache
+def _load(name: str) -> ModuleType:
+    """Import a part of the command line. Imports leave no garbage, and looking for some would cost a second."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"{__name__}.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

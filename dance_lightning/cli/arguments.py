@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from dance_lightning.choice import DEFAULT_METHOD, split_choice
+from dance_lightning.choice import split_choice
 from dance_lightning.errors import InputError, first_few
 from dance_lightning.files import parse_document, read_document
 
@@ -84,10 +84,10 @@ def expand_arguments(arguments: Sequence[str]) -> list[str]:
 
 def _merge(choices: list[Any]) -> dict[str, Any]:
     named = [split_choice(choice) for choice in choices if choice is not None]
-    method = next((name for name, _ in reversed(named) if name), DEFAULT_METHOD)
+    method = next((name for name, _ in reversed(named) if name), None)
     settings: dict[str, Any] = {}
     for name, given in named:
-        if name is None or name.lower() == method.lower():
+        if name is None or name.lower() == str(method).lower():
             settings |= given
     return {"class_path": method, "init_args": settings}
 

@@ -17,7 +17,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 
 from dance_lightning.callbacks.progress import StreamProgress
-from dance_lightning.choice import split_choice
+from dance_lightning.choice import default_method, split_choice
 from dance_lightning.datamodule import MAX_SEED, StreamDataModule
 from dance_lightning.errors import InputError, check_range
 from dance_lightning.methods.registry import find_method
@@ -98,7 +98,7 @@ class StreamCLI(LightningCLI):
         self.config = config = parser.parse_args(args)
         print_config, method_help = config.pop("print_config"), config.pop("method_help")
         if method_help:
-            _print_settings(split_choice(config.model.method)[0] or "")
+            _print_settings(split_choice(config.model.method)[0] or default_method(config.data.name))
             sys.exit()
         check_range("seed_everything", config.seed_everything, 0, MAX_SEED)
 

@@ -14,6 +14,7 @@ from dance_lightning.errors import InputError, check_choice
 from dance_lightning.methods.base import Inputs, Method, Settings
 from dance_lightning.methods.bca import BCA
 from dance_lightning.methods.dance import Dance
+from dance_lightning.methods.dance_plus import DancePlus
 from dance_lightning.methods.difftpt import DiffTPT
 from dance_lightning.methods.dlae import DLAE
 from dance_lightning.methods.dpe import DPE, PUBLISHED
@@ -29,6 +30,7 @@ METHODS: dict[str, type[Method]] = {
     "zero_shot": ZeroShot,
     "dpe": DPE,
     "dance": Dance,
+    "dance_plus": DancePlus,
     "dlae": DLAE,
     "tda": TDA,
     "bca": BCA,

@@ -51,3 +51,8 @@ def mean_prediction(logits: Tensor) -> Tensor:
 def as_logits(weights: Tensor) -> Tensor:
     """The finite logits whose softmax is proportional to ``[C]`` weights, for a method that predicts probabilities."""
     return weights.clamp_min(torch.finfo(weights.dtype).tiny).log()
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """0 up to ``low``, 1 from ``high``, and linear in between."""
+    return min(max((value - low) / (high - low), 0), 1)
