@@ -29,9 +29,8 @@ def frames(tmp_path):
 @pytest.fixture
 def classifier(backbone, tmp_path):
     def make(classes=CLASSES, **changes):
-        return StreamClassifier(
-            classes, **{"backbone": backbone, "views": 12, "device": "cpu", "cache_dir": tmp_path / "cache"} | changes
-        )
+        usual = {"method": "dance", "backbone": backbone, "views": 12, "device": "cpu", "cache_dir": tmp_path / "cache"}
+        return StreamClassifier(classes, **usual | changes)
 
     return make
 
@@ -79,7 +78,7 @@ def test_predict_continues_from_its_state(cli, frames, tmp_path, classifier):
     assert "for other classes" in cli.refuses("predict", *arguments)
 
 
-@pytest.mark.parametrize("method", ["dance", "dpe", "zero_shot"])
+@pytest.mark.parametrize("method", ["dance", "dance_plus", "dpe", "zero_shot"])
 def test_a_continued_stream_equals_an_unbroken_one(classifier, tmp_path, method):
     unbroken, continued = classifier(method=method), classifier(["Cat", "dog", "sea_lion"], method=method)
     for seed in range(15):

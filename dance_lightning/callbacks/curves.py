@@ -53,8 +53,9 @@ def wandb_logger(folder: str | Path, silent: bool = False, **arguments: Any) -> 
     arguments.setdefault("project", os.environ.get("WANDB_PROJECT", "dance_lightning"))
     if wandb.setup().settings.mode == "online" and not _logged_in():
         arguments["mode"] = "offline"
+    settings = wandb.Settings(quiet=True, silent=silent, console="off")
     try:
-        run = wandb.init(dir=folder, settings=wandb.Settings(quiet=True, silent=silent, console="off"), **arguments)
+        run = wandb.init(dir=Path(folder).absolute(), settings=settings, **arguments)  # its service has its own cwd
     except wandb.Error as error:
         raise InputError(f"W&B cannot start the run: {error}\nCorrect that, or set WANDB_MODE=offline.") from error
     run.define_metric("*", step_metric="samples")
