@@ -1,29 +1,12 @@
-"""Which query should DANCE classify? Measured on 800 images of Flowers102 val, with RN50 and 20 mix views."""
+"""Which query should DANCE classify? Measured on 500 images of Flowers102 val, with RN50 and 20 mix views."""
 
-import numpy as np
-import torch
-from common import header, options, row, run, spread
-
-from dance_lightning import create_method
-
-IMAGES, VIEWS = 800, 20
+from common import header, options, over_orders, row, spread
 
 if __name__ == "__main__":
     given = options(__doc__)
-    data = {"name": "flowers102", "split": "val", "root": given.root, "cache_dir": given.cache_dir}
-    module = run("zero_shot", "RN50", views=VIEWS, limit=IMAGES, **data)
-    # Another seed would take other images, so these are read back from the store and reordered here.
-    items = [item for batch in module.data.test_dataloader() for item in batch.items]
-    features = torch.stack([item.features() for item in items])
-    labels = np.array([item.sample.label for item in items])
-
-    header("Views", "Query", "Accuracy")
-    row(1, "zero-shot", f"{module.scoreboard.scores()['accuracy']:.2f}")
-    for views, query in ((1, "plain"), (VIEWS, "plain"), (VIEWS, "fused")):
-        accuracies = []
-        for seed in range(1, given.orders + 1):
-            order = np.random.default_rng(seed).permutation(IMAGES)
-            method = create_method("dance", module.text_features, dataset="flowers102", query=query)
-            predictions = [int(method.step(features[index, :views]).logits.argmax()) for index in order]
-            accuracies.append(100 * float(np.mean(predictions == labels[order])))
-        row(views, query, spread(accuracies))
+    data = {"name": "flowers102", "split": "val", "subset": 500, "root": given.root, "cache_dir": given.cache_dir}
+    header("Views", "Query", "Zero-shot", "Accuracy")
+    for views, query in ((1, "plain"), (20, "plain"), (20, "fused")):
+        runs = over_orders(given.orders, {"class_path": "dance", "query": query}, "RN50", views=views, **data)
+        scores = [module.scoreboard.scores() for module in runs]
+        row(views, query, *(spread([each[key] for each in scores]) for key in ("zero_shot_accuracy", "accuracy")))

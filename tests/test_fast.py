@@ -11,7 +11,9 @@ import torch
 from dance_lightning import InputError, StreamClassifier
 from dance_lightning.backbone import fast
 from dance_lightning.backbone.encoder import Encoder
+from dance_lightning.backbone.integers import in_integers
 from dance_lightning.backbone.weights import find_weights
+from dance_lightning.data.views import plain_view
 from dance_lightning.store import FeatureStore
 from tests.support import TINY_CLIP, picture
 
@@ -30,19 +32,21 @@ def resnet(tmp_path_factory):
     folder = tmp_path_factory.mktemp("resnet")
     config = {**TINY_CLIP, "vision_cfg": {"image_size": 32, "layers": (1, 1, 1, 1), "width": 8}}
     model = open_clip.CLIP(**config)
-    for name, parameter in model.visual.named_parameters():  # or the pixels fade, and whole branches are zero
-        if "bn" in name and "weight" in name:
-            torch.nn.init.constant_(parameter, 2)
+    for name, norm in model.visual.named_modules():  # as after training: true statistics, and no branch that is zero
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.momentum = 1.0
+            torch.nn.init.constant_(norm.weight, 0.2 if "layer" in name and "bn3" in name else 1)
+    model.encode_image(VIEWS.permute(0, 3, 1, 2) / 68 - 1.7)
     safetensors.torch.save_file(model.state_dict(), folder / "open_clip_model.safetensors")
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
     return f"local-dir:{folder}"
 
 
-def assert_alike(features, expected):
+def assert_alike(features, expected, precision=None):
     """Each is nearer to its own expected feature than to any other, and differs from it by rounding."""
     distances = torch.cdist(torch.from_numpy(features).double(), torch.from_numpy(expected).double())
     assert distances.argmin(1).tolist() == list(range(len(features)))
-    assert distances.diagonal().max() < 0.03
+    assert distances.diagonal().max() < (0.1 if precision in ("int8", "bfloat16") else 0.03)
 
 
 @pytest.mark.parametrize("name", ["backbone", "resnet"])
@@ -51,9 +55,38 @@ def test_fast_features_are_the_exact_ones_rounded_whatever_their_batch(request, 
     encoder = Encoder(weights, CPU, "fast", store)
     with torch.inference_mode():  # as under a Trainer
         together = encoder.encode_images(VIEWS)
-    assert_alike(together, Encoder(weights, CPU).encode_images(VIEWS))
+    assert_alike(together, Encoder(weights, CPU).encode_images(VIEWS), encoder.precision)
     alone = np.concatenate([encoder.encode_images(view) for view in VIEWS.split(1)])
     np.testing.assert_allclose(alone, together, atol=1e-3)
+
+
+def test_rounding_a_resnet_to_integers_keeps_its_features_and_its_original(resnet):
+    encoder = Encoder(find_weights(resnet), CPU)
+    exact = encoder.encode_images(VIEWS)
+    original, encoder.model.visual = encoder.model.visual, in_integers(encoder.model.visual)
+    rounded = encoder.encode_images(VIEWS)
+    assert_alike(rounded, exact, "int8")
+    assert not np.array_equal(rounded, exact)
+    encoder.model.visual = original
+    assert np.array_equal(encoder.encode_images(VIEWS), exact)
+
+
+def test_a_large_jpeg_is_decoded_smaller_by_the_command_line_and_python_alike(cli, backbone, tmp_path):
+    (tmp_path / "large").mkdir()
+    picture(0, (600, 600)).save(tmp_path / "large/0.jpg")
+    python = StreamClassifier(["cat", "dog"], backbone=backbone, runtime="fast", cache_dir=cli.cache, device="cpu")
+    with mock.patch("dance_lightning.data.views.plain_view", side_effect=plain_view) as seen:
+        python.classify(tmp_path / "large/0.jpg")
+        for runtime in ("fast", "exact"):
+            cli(
+                "predict",
+                "--data.root=large",
+                "--data.classes=[cat, dog]",
+                "--data.views=1",
+                "--model.runtime",
+                runtime,
+            )
+    assert [call.args[0].width for call in seen.call_args_list] == [150, 150, 600]
 
 
 @pytest.mark.parametrize("name", ["backbone", "resnet"])

@@ -1,4 +1,4 @@
-"""The ``fast`` runtime: the image tower compiled by OpenVINO, in bfloat16 if the CPU has it. Nothing is calibrated."""
+"""The ``fast`` runtime: the image tower compiled by OpenVINO, in bfloat16 or int8. Nothing is calibrated."""
 
 import importlib.util
 import sys
@@ -12,6 +12,7 @@ import torch
 from open_clip.modified_resnet import ModifiedResNet
 from torch import Tensor, nn
 
+from dance_lightning.backbone.integers import in_integers
 from dance_lightning.backbone.weights import Weights
 from dance_lightning.errors import InputError
 from dance_lightning.files import digest
@@ -47,7 +48,8 @@ class FastTower:
         self.size, self.build, self.store = weights.preprocess.size, build, store
         self.core = openvino().Core()
         self.abilities = self.core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        self.precision = "bfloat16" if "BF16" in self.abilities else "float32"
+        fallback = "int8" if weights.is_resnet and "INT8" in self.abilities else "float32"  # a ViT loses too much
+        self.precision = "bfloat16" if "BF16" in self.abilities else fallback
         self.key = digest(weights.fingerprint, self.precision, VERSION, openvino().get_version())
 
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -77,7 +79,7 @@ class FastTower:
         for stage, precision in zip(_split(*self.build()), ("float32", self.precision), strict=True):
             try:
                 with torch.inference_mode(False), warnings.catch_warnings(action="ignore"):  # of tracing
-                    example = example.clone()
+                    example, stage = example.clone(), in_integers(stage) if precision == "int8" else stage
                     graph = openvino().convert_model(stage, example_input=example, input=[-1, *example.shape[1:]])
                     example = stage(example)
                 exported = self.core.compile_model(graph, "CPU", _settings(precision)).export_model()
@@ -101,7 +103,7 @@ def _split(normalise: nn.Module, visual: nn.Module) -> tuple[nn.Module, nn.Modul
 
 def _settings(precision: str) -> dict[str, Any]:
     return {
-        "INFERENCE_PRECISION_HINT": {"float32": "f32", "bfloat16": "bf16"}[precision],
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bfloat16" else "f32",
         "INFERENCE_NUM_THREADS": torch.get_num_threads(),
         "ENABLE_CPU_PINNING": False,  # or runs on one machine would all take its first cores
     }

@@ -43,8 +43,15 @@ def _fold_batch_norms(resnet: nn.Module) -> None:
     for parent in list(resnet.modules()):
         for (conv_name, conv), (norm_name, norm) in itertools.pairwise(list(parent.named_children())):
             if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(parent, conv_name, nn.utils.fuse_conv_bn_eval(conv, norm))
+                fused: Any = nn.utils.fuse_conv_bn_eval(conv, norm)
+                fused.output_mean, fused.output_deviation = _output_statistics(norm)
+                setattr(parent, conv_name, fused)
                 setattr(parent, norm_name, nn.Identity())
+
+
+def _output_statistics(norm: Any) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and deviation on the training images, from which `integers` takes its range."""
+    return norm.bias.data, norm.weight.data.abs() * (norm.running_var / (norm.running_var + norm.eps)).sqrt()
 
 
 class LeadingTokens(nn.Module):

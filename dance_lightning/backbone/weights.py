@@ -28,6 +28,7 @@ class Weights:
     preprocess: PreprocessCfg
     content: str  # names the weights and their activation; saved states hold it, so its recipe must never change
     fingerprint: str  # names these, the architecture and the preprocessing, for the feature store
+    is_resnet: bool
 
 
 def find_weights(backbone: str, pretrained: str | None = None, quick_gelu: bool | None = None) -> Weights:
@@ -68,7 +69,11 @@ def find_weights(backbone: str, pretrained: str | None = None, quick_gelu: bool 
     config.size = (size, size) if isinstance(size, int) else tuple(size)
     digests = [file_digest(path) for path in files]
     fingerprint = digest({**architecture, "quick_gelu": trained_with}, asdict(config), *digests)
-    return Weights(backbone, pretrained, file, trained_with, config, digest(trained_with, *digests), fingerprint)
+    content, is_resnet = (
+        digest(trained_with, *digests),
+        isinstance(architecture["vision_cfg"].get("layers"), list | tuple),
+    )
+    return Weights(backbone, pretrained, file, trained_with, config, content, fingerprint, is_resnet)
 
 
 def _default_tag(backbone: str) -> str:
