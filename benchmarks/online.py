@@ -1,6 +1,6 @@
 """Every online method on the same features, orders and prompts (RN50, CuPL), each with its published settings.
 
-Caltech101 and EuroSAT have one view. The third table is 800 images of Flowers102 val with 20 mix views.
+Caltech101 and EuroSAT have one view. The third table is 500 images of Flowers102 val with 20 mix views.
 """
 
 import statistics
@@ -18,10 +18,10 @@ from dance_lightning.metrics import MisCachingRate
 STREAMS: dict[str, dict[str, Any]] = {
     "caltech101": {"views": 1},
     "eurosat": {"views": 1},
-    "flowers102": {"split": "val", "views": 20, "limit": 800},
+    "flowers102": {"split": "val", "views": 20, "subset": 500},
 }
 VARIANTS = [
-    *((name, False) for name in ("zero_shot", "tda", "bca", "dpe", "dlae", "mcp")),
+    *((name, False) for name in ("zero_shot", "tda", "bca", "dpe", "dlae", "mcp", "dance_plus")),
     *((name, plugged) for name in ("dance", "reta", "mcp_plus") for plugged in (False, True)),
 ]
 

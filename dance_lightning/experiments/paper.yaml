@@ -44,7 +44,7 @@ table3:
     DPE: {model.method: dpe}
   notes:
     - m1 is stable view selection, m2 diversity-attended admission and m3 AQ retrieval.
-    - The row without any keeps DANCE's cache size, views and query. The paper gives DPE's figure for it.
+    - The row without any keeps DANCE's cache size and views. The paper gives DPE's figure for it.
 
 table4:
   title: "Table 4: cosine retrieval and AQ"

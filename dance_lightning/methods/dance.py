@@ -12,7 +12,7 @@ from torch import Tensor
 from dance_lightning.methods.base import Inputs, Output
 from dance_lightning.methods.cached import Capacity, Fraction, Weight, is_imagenet
 from dance_lightning.methods.dlae import PlugInSettings, WithDLAE
-from dance_lightning.methods.dpe import DPE, DPESettings, Query
+from dance_lightning.methods.dpe import DPE, DPESettings
 from dance_lightning.methods.language import Language
 from dance_lightning.methods.parts.device import ONE, scalar
 from dance_lightning.methods.parts.logits import scaled_entropy
@@ -55,8 +55,6 @@ def aq_similarity(query: Tensor, keys: Tensor, scale: Literal["l1", "printed"] =
 class DanceSettings(PlugInSettings, DPESettings):
     capacity: Capacity = 10
     """K, the number of features that each class keeps."""
-    query: Query = "fused"
-    """What is classified: view 0 (plain), f_t (fused), or f_t under the adapted text (reselected)."""
     alpha_cons: Weight = 0.5
     """The weight of consistency in view selection (Eq. 3)."""
     lambda_nov: Weight = 0.2

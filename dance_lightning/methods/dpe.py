@@ -52,7 +52,7 @@ class DPESettings(CacheSettings):
     lambda_align: Weight = 0.2
     """λ, the weight of the loss that aligns the visual prototypes with the text."""
     query: Query = "plain"
-    """What is classified: view 0 (plain), the summary (fused), or a summary under the adapted text (reselected)."""
+    """What is classified: view 0 (plain), the summary f_t (fused), or a summary under the adapted text (reselected)."""
 
 
 class DPE(CacheMethod):
