@@ -39,17 +39,11 @@ def streams(root: str) -> dict[str, dict[str, Any]]:
         "root": str(Path(root, "pacs")),
         "domains": ["photo", "art_painting", "cartoon", "sketch"],
     }
+    noise = {"corruption": "noise", "subset": 900}
     return {
         "PACS, RN50": {"backbone": "RN50", **pacs},
         "PACS, ViT-B-16": {"backbone": "ViT-B-16", **pacs},
-        "Caltech101 + blur, RN50": {"backbone": "RN50", "name": "caltech101", "root": root, "corruption": "blur"},
-        "Flowers102 val + noise, RN50": {
-            "backbone": "RN50",
-            "name": "flowers102",
-            "split": "val",
-            "root": root,
-            "corruption": "noise",
-        },
+        "EuroSAT (900) + noise, RN50": {"backbone": "RN50", "name": "eurosat", "root": root, **noise},
         "DTD, no shift, ViT-B-16": {"backbone": "ViT-B-16", "name": "dtd", "root": root},
     }
 

@@ -1,8 +1,8 @@
 """Each online method's step against the plain step: milliseconds a sample, and in brackets how many times as fast.
 
 The plain step keeps no queue. It makes zero residuals and a fresh AdamW, takes DPE's loss over C prototypes through
-autograd, steps, and computes the logits again. All take turns on one generated stream with d = 512, from an empty
-cache. On one thread the clock is the process's, so other load matters little.
+autograd, steps, and computes the logits again. All take turns on one generated stream with d = 512, with one
+feature in every queue, since an empty one saves work. On one thread the clock is the process's, so other load matters little.
 """
 
 import argparse
@@ -16,13 +16,12 @@ import torch.nn.functional as F
 from common import header, row
 from torch import Tensor
 
-from dance_lightning import create_method
+from dance_lightning import Method, create_method
 from dance_lightning.methods.graph import GraphedStep
-from dance_lightning.methods.parts import device
 
 METHODS = ("zero_shot", "dpe", "dance", "dlae", "tda", "bca", "reta", "mcp", "mcp_plus")
 FUSED = ("dpe", "dance", "dlae")
-DIM, TURNS = 512, 15
+DIM, TURNS, PLUS_SAMPLES = 512, 15, 10_000
 
 Step = Callable[[Tensor], object]
 
@@ -66,24 +65,38 @@ def seconds(step: Step, samples: Tensor, on_gpu: bool) -> float:
 def column(classes: int, given: argparse.Namespace) -> dict[str, str]:
     text, prototypes, samples = stream(classes, (TURNS + 1) * max(4, min(100, 5000 // classes)), given.views)
     text, prototypes, on_gpu = text.to(given.device), prototypes.to(given.device), given.device != "cpu"
+
+    def started(name: str) -> Method:
+        method = create_method(name, text)
+        if method.queues is not None:
+            for label, prototype in enumerate(prototypes):
+                method.queues.push(torch.tensor(label), prototype, torch.tensor(-1.0), method.seen)
+        return method
+
     plain = partial(plain_step, text, prototypes)
     steps: dict[str, Step] = {"plain": (lambda views: plain(views.to(text.device))) if on_gpu else plain}
-    steps |= {name: create_method(name, text).step for name in METHODS}
+    steps |= {name: started(name).step for name in METHODS}
     for name in FUSED:
         if on_gpu:
-            steps[f"{name}, CUDA graph"] = GraphedStep(create_method(name, text), given.views)
+            steps[f"{name}, CUDA graph"] = GraphedStep(started(name), given.views)
         if given.compile:
-            (method := create_method(name, text)).compile()
+            (method := started(name)).compile()
             steps[f"{name}, compiled"] = method.step
 
     turns = [{name: seconds(step, part, on_gpu) for name, step in steps.items()} for part in samples.chunk(TURNS + 1)]
     del turns[0]  # the warm-up
     torch.compiler.reset()
-    return {
+    cells = {
         name: f"{1000 * statistics.median(turn[name] for turn in turns):.3g} "
         f"({statistics.median(turn['plain'] / turn[name] for turn in turns):.1f})"
         for name in steps
     }
+    # DANCE+ refits now and then, so only a whole stream gives its mean. Without trust it would skip the fits.
+    mean = seconds(
+        create_method("dance_plus", text, earn_trust=False).step, stream(classes, PLUS_SAMPLES, 1)[2], on_gpu
+    )
+    ratio = statistics.median(turn["plain"] for turn in turns) / mean
+    return cells | {f"dance_plus, over {PLUS_SAMPLES:,} samples": f"{1000 * mean:.3g} ({ratio:.1f})"}
 
 
 if __name__ == "__main__":
@@ -92,10 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--views", type=int, default=1, help="for the methods; the plain step always takes one")
     parser.add_argument("--device", default="cpu", help="cuda adds rows for CUDA graphs")
     parser.add_argument("--compile", action="store_true", help="add compiled rows, for half a minute a cell")
-    parser.add_argument("--same_products", action="store_true", help="multiply matrices as the plain step does")
     given = parser.parse_args()
-    if given.same_products:
-        device._ONEDNN_LINEAR = None
     columns = [column(classes, given) for classes in given.classes]
     header("Step", *(f"{classes:,} classes" for classes in given.classes))
     for name in columns[0]:

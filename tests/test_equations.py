@@ -11,7 +11,7 @@ from dance_lightning import create_method
 from dance_lightning.methods.dance import aq_similarity
 from dance_lightning.methods.dpe import DPE
 from dance_lightning.methods.parts.queues import ClassQueues
-from dance_lightning.methods.parts.residual import alignment_loss, autograd, normalise
+from dance_lightning.methods.parts.residual import alignment_gradients, alignment_loss, autograd, normalise
 from tests.plain_equations import PlainDance
 from tests.support import synthetic_stream
 
@@ -121,3 +121,12 @@ def test_a_queue_keeps_the_highest_scores_and_their_mean(pushes, capacity):
 def test_an_equal_score_does_not_replace():
     queues, score = ClassQueues(torch.ones(2, 1), 1), torch.tensor(0.5)
     assert [queues.push(0, torch.ones(1), score, torch.tensor(stamp)) for stamp in (0, 1)] == [True, False]
+
+
+@pytest.mark.parametrize("share", [0.1, 1])
+def test_the_alignment_gradients_of_many_classes_are_autograds(share):
+    generator = torch.Generator().manual_seed(0)
+    prototypes, text = F.normalize(1 + 0.2 * torch.randn(2, 300, 16, generator=generator), dim=2)
+    cached = (torch.rand(300, generator=generator) < share).float()
+    expected = autograd(lambda *both: 0.3 * alignment_loss(*both, cached), prototypes, text)
+    torch.testing.assert_close(alignment_gradients(prototypes, text, cached, 0.3), expected)

@@ -9,9 +9,11 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-# What torch.compile calls for a linear layer. `@` goes to MKL, which leaves half of an AMD core unused.
-_ONEDNN_LINEAR = getattr(getattr(torch.ops.mkldnn, "_linear_pointwise", None), "default", None)
+# What torch.compile calls for a linear layer. `@` goes to MKL, which leaves AVX-512 unused on AMD's processors.
+_HAS_AVX512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+_ONEDNN_LINEAR = _HAS_AVX512 and getattr(getattr(torch.ops.mkldnn, "_linear_pointwise", None), "default", None)
 _WORTH_ONEDNN = 500_000  # multiplications; it takes 10 µs to start
+_WORTH_SELECTING = 200  # rows
 
 
 def reads_freely(tensor: Tensor) -> bool:
@@ -21,6 +23,13 @@ def reads_freely(tensor: Tensor) -> bool:
 def may_hold(condition: Tensor) -> bool:
     """False if a one-element condition is known to be false. Use it only to skip an update that the condition masks."""
     return not reads_freely(condition) or bool(condition)
+
+
+def few_rows(mask: Tensor) -> Tensor | None:
+    """The indices of the ones in a ``[C]`` mask, if it pays to work on those rows alone."""
+    if len(mask) >= _WORTH_SELECTING and reads_freely(mask) and len(rows := mask.nonzero()) < 0.9 * len(mask):
+        return rows[:, 0]
+    return None
 
 
 def best_class(scores: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from dance_lightning.methods.parts.device import ONE, inner_products, may_hold, scalar
+from dance_lightning.methods.parts.device import ONE, few_rows, inner_products, may_hold, scalar
 
 ADAM_EPSILON = 1e-3
 NCE_TEMPERATURE = 0.01
@@ -62,6 +62,10 @@ def alignment_loss(prototypes: Tensor, text: Tensor, cached: Tensor) -> Tensor:
 
 def alignment_gradients(prototypes: Tensor, text: Tensor, cached: Tensor, weight: float) -> tuple[Tensor, Tensor]:
     """∂/∂F = E·W and ∂/∂W = Eᵀ·F of weight·NCE(F, W), where E = weight·(softmax(F Wᵀ/τ) − I) / (N·τ)."""
+    if (rows := few_rows(cached)) is not None:  # E is zero for the other classes
+        to_prototypes, to_text = alignment_gradients(prototypes[rows], text[rows], cached[rows], weight)
+        zeros = text.new_zeros(2, *text.shape)
+        return zeros[0].index_copy_(0, rows, to_prototypes), zeros[1].index_copy_(0, rows, to_text)
     error = inner_products(prototypes, text)  # [C, C], and from here on in place
     torch.softmax(torch.add(cached.log(), error, alpha=1 / NCE_TEMPERATURE, out=error), 1, out=error)
     error.diagonal().sub_(cached)
