@@ -6,7 +6,7 @@ EXHIBITS = table1 table2 table3 table4 table5 figure1 figure4 figure5 figure6 fi
 DATA ?= data
 DANCE ?= $(BIN)/python -m dance_lightning
 
-.PHONY: demo test lint paper $(EXHIBITS)
+.PHONY: demo test lint bench paper $(EXHIBITS)
 
 demo: $(VENV)/.installed
 	$(BIN)/python -m dance_lightning test --config configs/demo.yaml
@@ -24,6 +24,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Speed ratios and peak memory, in about a quarter of an hour on two cores. Run it on an idle machine.
+bench: $(VENV)/.installed-dev
+	for script in step encoding views warm scaling; do PYTHONPATH=. $(BIN)/python benchmarks/$$script.py && echo || exit; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -47,6 +47,7 @@ def peak_megabytes(runtime: str, photos: Path) -> float:
     """Of the command line with ViT-B-16, 64 views and an empty store, so `fast` compiles too."""
     scratch = f"{photos}-{runtime}"
     command = [sys.executable, "-m", "dance_lightning", "test", f"--model.runtime={runtime}", "--data.views=64"]
+    command += ["--model.method=dance"]
     command += [f"--data.root={photos}", f"--cache_dir={scratch}", f"--output={scratch}/run", "--trainer.logger=false"]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -57,7 +58,7 @@ def peak_megabytes(runtime: str, photos: Path) -> float:
 
 def print_memory(folder: Path) -> None:
     header("Images of 12 megapixels", *(f"Peak memory, {runtime} (MB)" for runtime in RUNTIMES))
-    for count in (2, 4):
+    for count in (1, 3):
         photos = make_photos(folder / f"memory {count}", count, (4000, 3000))
         row(count, *(f"{peak_megabytes(runtime, photos):.0f}" for runtime in RUNTIMES))
 

@@ -1,7 +1,7 @@
 """Accuracy against time per image, on 500 images of Flowers102 val with RN50. It redraws docs/accuracy-and-time.svg.
 
 Each method has its published prompts and views, but at most 20 views. Its time is that of its views in the image tower,
-plus its own step. The clock is the process's, on one thread. DiffTPT and CoOp need files of their own, and are left out.
+plus its own step. The clock is the process's, on one thread. DiffTPT needs generated images, and is left out.
 """
 
 import statistics

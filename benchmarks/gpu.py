@@ -5,24 +5,14 @@ The images need 3 GB of temporary space and their features 3.3 GB. Without a GPU
 """
 
 import argparse
-import json
 import tempfile
 import time
 from pathlib import Path
 
 import open_clip
-import safetensors.torch
 import torch
 from common import header, row, run
-from photos import make_photos
-
-
-def random_backbone(folder: Path) -> str:
-    architecture = open_clip.get_model_config("ViT-B-16-quickgelu")
-    safetensors.torch.save_file(open_clip.CLIP(**architecture).state_dict(), folder / "open_clip_model.safetensors")
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": architecture}))
-    return f"local-dir:{folder}"
-
+from photos import make_photos, random_backbone
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -30,7 +20,7 @@ if __name__ == "__main__":
         parser.add_argument(f"--{name}", type=int, default=default)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        backbone = random_backbone(Path(scratch))
+        backbone = random_backbone(Path(scratch), open_clip.get_model_config("ViT-B-16-quickgelu"))
         photos = make_photos(Path(scratch, "photos"), given.images, (500, 375), given.classes)
         header("Device", "Precision", "Recipe", "Minutes", "Views a second", "Encoder's share", "Adaptation's share")
         for recipe in ("crop", "mix"):

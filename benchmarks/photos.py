@@ -1,12 +1,27 @@
-"""Generated JPEG files for the timing benchmarks."""
+"""Generated JPEG files and random backbones for the timing benchmarks."""
 
 import io
+import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import open_clip
+import safetensors.torch
 from PIL import Image
 
 PICTURES = 4
+TINY = {
+    "embed_dim": 512,
+    "vision_cfg": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
+    "text_cfg": {"width": 64, "heads": 1, "layers": 1},
+}
+
+
+def random_backbone(folder: Path, architecture: dict[str, Any] = TINY) -> str:
+    safetensors.torch.save_file(open_clip.CLIP(**architecture).state_dict(), folder / "open_clip_model.safetensors")
+    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": architecture}))
+    return f"local-dir:{folder}"
 
 
 def make_photos(root: Path, count: int, size: tuple[int, int], classes: int = 10) -> Path:

@@ -11,17 +11,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import open_clip
-import safetensors.torch
 from common import header, row
+from photos import random_backbone
 from PIL import Image
 
 CLASSES = 100
-ARCHITECTURE = {
-    "embed_dim": 512,
-    "vision_cfg": {"image_size": 32, "layers": 1, "width": 64, "patch_size": 16},
-    "text_cfg": {"width": 64, "heads": 1, "layers": 1},
-}
 
 
 def make_images(root: Path, count: int) -> None:
@@ -35,7 +29,13 @@ def make_images(root: Path, count: int) -> None:
 def measure(folder: Path, images: Path, output: Path) -> tuple[float, float]:
     """Milliseconds per sample in the stream, and the process's peak memory in MB."""
     command = [sys.executable, "-m", "dance_lightning", "test", "--model.backbone", f"local-dir:{folder}"]
-    command += [f"--data.root={images}", "--data.views=1", f"--cache_dir={folder}", f"--output={output}"]
+    command += [
+        f"--data.root={images}",
+        "--data.views=1",
+        "--model.method=dance",
+        f"--cache_dir={folder}",
+        f"--output={output}",
+    ]
     environment = {**os.environ, "WANDB_MODE": "offline"}
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=environment)
     _, _, usage = os.wait4(process.pid, 0)
@@ -46,8 +46,7 @@ def measure(folder: Path, images: Path, output: Path) -> tuple[float, float]:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        safetensors.torch.save_file(open_clip.CLIP(**ARCHITECTURE).state_dict(), folder / "open_clip_model.safetensors")
-        (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": ARCHITECTURE}))
+        random_backbone(folder)
         header("Samples", "Store", "ms per sample", "Peak memory (MB)")
         for count in (5_000, 50_000):
             make_images(folder / str(count), count)

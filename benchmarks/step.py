@@ -1,8 +1,8 @@
 """Each online method's step against the plain step: milliseconds a sample, and in brackets how many times as fast.
 
 The plain step keeps no queue. It makes zero residuals and a fresh AdamW, takes DPE's loss over C prototypes through
-autograd, steps, and computes the logits again. All take turns on one generated stream with d = 512, with one
-feature in every queue, since an empty one saves work. On one thread the clock is the process's, so other load matters little.
+autograd, steps, and computes the logits again. All take turns on one generated stream with d = 512, with a feature in
+every queue, since an empty one saves work. On one thread the clock is the process's, so other load matters little.
 """
 
 import argparse
