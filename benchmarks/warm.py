@@ -58,12 +58,8 @@ if __name__ == "__main__":
             whole = seconds(lambda: python("-m", "dance_lightning", *command, *usual, f"--output={name}"), 1)  # noqa: B023
             runs = [json.loads(file.read_text())["timings"] for file in Path(name).glob("**/results.json")]
             stream, step = (statistics.mean(run[f"{part}_seconds"] for run in runs) for part in ("stream", "adapting"))
-            row(
-                f"`{name}`",
-                len(runs),
-                f"{whole:.1f}",
-                *(f"{1000 * part / IMAGES:.2f}" for part in (step, stream - step)),
-            )
+            each_sample = (f"{1000 * part / IMAGES:.2f}" for part in (step, stream - step))
+            row(f"`{name}`", len(runs), f"{whole:.1f}", *each_sample)
 
         classifier = StreamClassifier(classes, method="dance", views=1, backbone=backbone, cache_dir=".")
         each = seconds(lambda: [classifier.classify(path) for path in photos.glob("*/*")], 1) / IMAGES

@@ -101,15 +101,8 @@ class DancePlus(Method):
         super().__init__(text_features, settings)
         C, d = self.text.shape
         M = settings.memory or min(max(8 * C, 2048), 8192)
-        shapes = {
-            "memory": [M, d],
-            "keys": [M, d],
-            "beliefs": [M, C],
-            "prototypes": [C, d],
-            "offsets": [C],
-            "trust": [],
-        }
-        for name, shape in shapes.items():
+        shapes = {"memory": [M, d], "keys": [M, d], "beliefs": [M, C], "prototypes": [C, d]}
+        for name, shape in (shapes | {"offsets": [C], "trust": []}).items():
             self.register_buffer(name, self.text.new_zeros(shape))
         self.register_buffer("fitted", self.seen.clone())
         self.whitening, self.runs = Whitening(self.text), RunDetector(self.text)
