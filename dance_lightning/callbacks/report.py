@@ -67,7 +67,8 @@ def _chart(title: str, names: dict[str, str], curves: list[dict[str, float]]) ->
         for label, points in series.items()
         if points
     ]
-    return {"title": title, "lines": lines, "ticks": [high, (low + high) / 2, low], "samples": samples}
+    ticks = [round(tick, 4) for tick in (high, (low + high) / 2, low)]  # longer labels would not fit
+    return {"title": title, "lines": lines, "ticks": ticks, "samples": samples}
 
 
 def _gallery(module: AdaptationModule, ranking: list[int]) -> list[dict[str, Any]]:
