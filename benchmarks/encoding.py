@@ -17,7 +17,7 @@ from common import header, row, run
 from photos import make_photos
 from PIL import Image
 
-IMAGES = {"RN50": 200, "ViT-B-16": 80}
+IMAGES = {"RN50": 200, "ViT-B-16": 100}
 SIZES = {(64, 64): 1, (500, 375): 1, (4000, 3000): 1 / 4}  # and the share of those images
 BARE_IMAGES = 10
 RUNTIMES = ("exact", "fast")
@@ -58,7 +58,7 @@ def peak_megabytes(runtime: str, photos: Path) -> float:
 
 def print_memory(folder: Path) -> None:
     header("Images of 12 megapixels", *(f"Peak memory, {runtime} (MB)" for runtime in RUNTIMES))
-    for count in (1, 3):
+    for count in (2, 3):
         photos = make_photos(folder / f"memory {count}", count, (4000, 3000))
         row(count, *(f"{peak_megabytes(runtime, photos):.0f}" for runtime in RUNTIMES))
 

@@ -1,7 +1,7 @@
 """Accuracy against time per image, on 500 images of Flowers102 val with RN50. It redraws docs/accuracy-and-time.svg.
 
 Each method has its published prompts and views, but at most 20 views. Its time is that of its views in the image tower,
-plus its own step. The clock is the process's, on one thread. DiffTPT needs generated images, and is left out.
+plus its own step. The clock is the process's, on one thread. TPT and DiffTPT are left out.
 """
 
 import statistics
@@ -17,7 +17,7 @@ from lightning import Callback
 from dance_lightning.methods import METHODS, resolve
 
 MOST_VIEWS = 20
-EPISODIC = ("zero_shot", "ensemble", "gs_bias", "tpt")  # the order changes nothing
+EPISODIC = ("zero_shot", "ensemble", "gs_bias")  # the order changes nothing
 
 
 class Clock(Callback):
@@ -54,7 +54,7 @@ if __name__ == "__main__":
     data = {"name": "flowers102", "split": "val", "subset": 500, "root": given.root, "cache_dir": given.cache_dir}
     per_view, points = seconds_per_view(run("zero_shot", "RN50", views=MOST_VIEWS, **data).encoder), {}
     header("Method", "Views", "Accuracy", "Seconds per image")
-    for name in (name for name in METHODS if name != "difftpt"):
+    for name in (name for name in METHODS if name not in ("tpt", "difftpt")):
         inputs = resolve(name, {}, "flowers102", "RN50").inputs
         views, clock = min(inputs.views, MOST_VIEWS), Clock()
         seeds = range(1, 1 + (1 + inputs.patches if name in EPISODIC else given.orders))  # one to store the patches
