@@ -102,9 +102,9 @@ def test_a_gpus_half_precision_has_its_own_key_and_leaves_the_text_alone(request
     assert half.text_key == exact.text_key
 
 
-def test_a_tower_is_compiled_once_and_again_if_its_file_is_damaged(backbone, tmp_path):
+def test_a_tower_is_compiled_once_and_again_if_its_file_is_damaged(resnet, tmp_path):
     def encode():
-        encoder = Encoder(find_weights(backbone), CPU, "fast", FeatureStore(tmp_path))
+        encoder = Encoder(find_weights(resnet), CPU, "fast", FeatureStore(tmp_path))
         return encoder.encode_images(VIEWS).tolist(), "model" in vars(encoder)
 
     features, built = encode()
@@ -133,9 +133,9 @@ def test_a_missing_runtime_is_refused_before_any_model_loads(cli, photos, monkey
         StreamClassifier(["cat", "dog"], backbone="no such backbone", runtime="fast")
 
 
-def test_a_tower_that_cannot_be_compiled_names_the_remedy(backbone):
-    encoder = Encoder(find_weights(backbone), CPU, "fast")
-    encoder.model.visual.register_forward_hook(lambda _, inputs, features: torch.special.bessel_j0(features))
+def test_a_tower_that_cannot_be_compiled_names_the_remedy(resnet):
+    encoder = Encoder(find_weights(resnet), CPU, "fast")
+    encoder.model.visual.attnpool.register_forward_hook(lambda _, inputs, features: torch.special.bessel_j0(features))
     with pytest.raises(InputError, match="Use the runtime exact"):
         encoder.encode_images(VIEWS)
 
@@ -147,7 +147,7 @@ def test_runs_with_either_runtime_keep_their_own_features(cli, photos):
     assert runs[1].predictions == runs[2].predictions
 
 
-def test_openvinos_telemetry_is_never_loaded(backbone, store):
-    Encoder(find_weights(backbone), CPU, "fast", store).encode_images(VIEWS)
+def test_openvinos_telemetry_is_never_loaded(resnet, store):
+    Encoder(find_weights(resnet), CPU, "fast", store).encode_images(VIEWS)
     assert sys.modules["openvino.tools.ovc.telemetry_utils"].tm.__name__ == "openvino.tools.ovc.telemetry_stub"
     assert not [name for name, module in sys.modules.items() if module and name.startswith("openvino_telemetry")]

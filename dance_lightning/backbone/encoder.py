@@ -71,12 +71,13 @@ class Encoder:
         self.precision = image_precision(device)
         self.key, self.text_key = digest(weights.fingerprint, self.precision), digest(weights.fingerprint, "float32")
         self._normalise = Normalise(weights.preprocess, device, getattr(torch, self.precision))
-        self._fast = None
+        self._fast, self.decode_at_least = None, None
         if self.runtime == "fast" and device.type == "cpu":
-            self._fast = FastTower(weights, lambda: (self._normalise, self.model.visual), store)
-            self.key, self.precision = self._fast.key, self._fast.precision
-        # A large JPEG may be decoded smaller, down to these sides. The smallest crop has a quarter of them.
-        self.decode_at_least = 4 * max(weights.preprocess.size) if self._fast else None
+            fast = FastTower(weights, lambda: (self._normalise, self.model.visual), store)
+            self.key, self.precision = fast.key, fast.precision
+            self._fast = None if fast.precision == "float32" else fast  # in float32, torch's tower is the faster
+            # A large JPEG may be decoded smaller, down to these sides. The smallest crop has a quarter of them.
+            self.decode_at_least = 4 * max(weights.preprocess.size)
         # A CPU is fastest while a batch's activations fit its cache; a GPU needs large batches to be busy.
         self.image_batch, self.text_batch = (8, 64) if device.type == "cpu" else (256, 512)
         self.views_encoded = 0
