@@ -42,7 +42,7 @@ def draw(points: dict[str, tuple[float, float]]) -> None:
     for (name, point), marker in zip(points.items(), "osD^v<>P*Xphd", strict=False):
         axes.plot(*point, marker, label=name)
     axes.annotate("dance_plus", points["dance_plus"], xytext=(8, 0), textcoords="offset points", va="center")
-    axes.set(xscale="log", xlabel="Seconds per image on one core", ylabel="Accuracy (%)")
+    axes.set(xlim=(0, None), xlabel="Seconds per image on one core", ylabel="Accuracy (%)")
     axes.set_title("Flowers102 val (500 images), RN50, at most 20 views")
     figure.legend(loc="outside right center", frameon=False)
     figure.savefig(Path(__file__).parents[1] / "docs/accuracy-and-time.svg", metadata={"Date": None})
