@@ -16,11 +16,13 @@ logging.getLogger("dance_lightning").setLevel(logging.ERROR)
 warnings.filterwarnings("ignore", module="lightning")
 
 
-def options(description: str | None) -> argparse.Namespace:
+def options(description: str | None, **lists: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--root", default="data", help="the folder of datasets")
     parser.add_argument("--cache_dir", help="the feature store")
     parser.add_argument("--orders", type=int, default=5, help="how many seeds, from 1")
+    for name, default in lists.items():
+        parser.add_argument(f"--{name}", nargs="+", default=default)
     return parser.parse_args()
 
 
