@@ -42,11 +42,11 @@ def resnet(tmp_path_factory):
     return f"local-dir:{folder}"
 
 
-def assert_alike(features, expected, precision=None):
+def assert_alike(features, expected, within=0.03):
     """Each is nearer to its own expected feature than to any other, and differs from it by rounding."""
     distances = torch.cdist(torch.from_numpy(features).double(), torch.from_numpy(expected).double())
     assert distances.argmin(1).tolist() == list(range(len(features)))
-    assert distances.diagonal().max() < (0.1 if precision in ("int8", "bfloat16") else 0.03)
+    assert distances.diagonal().max() < within
 
 
 @pytest.mark.parametrize("name", ["backbone", "resnet"])
@@ -55,7 +55,7 @@ def test_fast_features_are_the_exact_ones_rounded_whatever_their_batch(request, 
     encoder = Encoder(weights, CPU, "fast", store)
     with torch.inference_mode():  # as under a Trainer
         together = encoder.encode_images(VIEWS)
-    assert_alike(together, Encoder(weights, CPU).encode_images(VIEWS), encoder.precision)
+    assert_alike(together, Encoder(weights, CPU).encode_images(VIEWS), 0.1 if name == "resnet" else 0.03)
     alone = np.concatenate([encoder.encode_images(view) for view in VIEWS.split(1)])
     np.testing.assert_allclose(alone, together, atol=1e-3)
 
@@ -65,7 +65,7 @@ def test_rounding_a_resnet_to_integers_keeps_its_features_and_its_original(resne
     exact = encoder.encode_images(VIEWS)
     original, encoder.model.visual = encoder.model.visual, in_integers(encoder.model.visual)
     rounded = encoder.encode_images(VIEWS)
-    assert_alike(rounded, exact, "int8")
+    assert_alike(rounded, exact, within=0.1)
     assert not np.array_equal(rounded, exact)
     encoder.model.visual = original
     assert np.array_equal(encoder.encode_images(VIEWS), exact)
