@@ -184,3 +184,11 @@ def test_the_demo_needs_no_data_and_says_that_it_is_generated(cli, monkeypatch):
         "murky",
     ]
     assert len({row["label"] for row in run.rows}) == 7
+
+
+def test_a_closed_pipe_is_not_blamed_on_the_disk(cli, monkeypatch):
+    def closed(_):
+        raise BrokenPipeError
+
+    monkeypatch.setattr("dance_lightning.cli.parser._print_settings", closed)
+    assert cli.call("test", "--model.method.help") == (1, "", "")

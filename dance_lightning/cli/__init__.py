@@ -52,6 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (RankLost, RunsFailed) as error:
         print(f"error: {error}", file=sys.stderr)
         return SYSTEM_ERROR
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        return SYSTEM_ERROR
     except OSError as error:
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "Free some space (`cache clear` empties the feature store)" if full else "Check that place"
