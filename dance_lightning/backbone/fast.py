@@ -18,7 +18,7 @@ from dance_lightning.errors import InputError
 from dance_lightning.files import digest
 from dance_lightning.store import FeatureStore
 
-VERSION = 1  # part of the stored features' keys: raise it with any change to the stages, or to how JPEGs are decoded
+VERSION = 2  # part of the stored features' keys: raise it with any change to the stages, or to how JPEGs are decoded
 
 
 def check_installed() -> None:
