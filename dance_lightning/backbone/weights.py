@@ -69,10 +69,8 @@ def find_weights(backbone: str, pretrained: str | None = None, quick_gelu: bool 
     config.size = (size, size) if isinstance(size, int) else tuple(size)
     digests = [file_digest(path) for path in files]
     fingerprint = digest({**architecture, "quick_gelu": trained_with}, asdict(config), *digests)
-    content, is_resnet = (
-        digest(trained_with, *digests),
-        isinstance(architecture["vision_cfg"].get("layers"), list | tuple),
-    )
+    content = digest(trained_with, *digests)
+    is_resnet = isinstance(architecture["vision_cfg"].get("layers"), list | tuple)  # as open_clip tells
     return Weights(backbone, pretrained, file, trained_with, config, content, fingerprint, is_resnet)
 
 

@@ -79,7 +79,7 @@ def _run(command: str, arguments: list[str]) -> None:
 
 @cache
 def _load(name: str) -> ModuleType:
-    """Import a part of the command line. Imports leave no garbage, and looking for some would cost a second."""
+    """Import a part of the command line. Imports leave little garbage, and looking for it would cost a second."""
     gc.disable()
     try:
         return importlib.import_module(f"{__name__}.{name}")
